@@ -1,0 +1,19 @@
+find_package(GTest REQUIRED)
+
+# polywell_tests(FOLDER library...) builds FOLDER/*.cpp as one test program.
+function(polywell_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*.cpp)
+  add_executable(${folder}_tests ${sources})
+  target_include_directories(${folder}_tests PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${folder}_tests PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  # Tests spend their time in the library, and optimizing them would double the build.
+  target_compile_options(${folder}_tests PRIVATE -O0)
+  polywell_warnings(${folder}_tests)
+  add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,1 @@
+polywell_layer(ir USES support)

@@ -1,0 +1,155 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "polywell/dtype.h"
+
+namespace polywell::ir {
+
+// The op table: X(enumerator, name, operands, domain, traits).
+//
+// Operands share one dtype, which is also the result's, apart from casts, comparisons and the
+// condition of `where`. Narrow floats are cast to f32 for everything outside the domain `Any`.
+// Results are PyTorch's, and nothing traps: integers wrap, integer division by zero gives 0, a
+// shift by a negative amount or the width or more shifts all bits out, `max` and `min` return NaN
+// if either operand is one, `round` goes to even, and on bool `not` is logical.
+// A cast from a float to an integer goes through i64, saturating there, and NaN becomes 0.
+// A cast to a narrow float goes through f32.
+// clang-format off
+#define POLYWELL_SCALAR_OPS(X)                                      \
+  X(Cast,       "cast",       1, Any,     kOnHost)                  \
+  X(Bitcast,    "bitcast",    1, Any,     0)                        \
+  X(Where,      "where",      3, Any,     0)                        \
+  X(Add,        "add",        2, Number,  kOnHost | kCommutes | kSmooth) \
+  X(Sub,        "sub",        2, Number,  kOnHost | kSmooth)        \
+  X(Mul,        "mul",        2, Number,  kOnHost | kCommutes | kSmooth) \
+  X(Fma,        "fma",        3, Float,   kSmooth)                  \
+  X(Div,        "div",        2, Float,   kOnHost | kSmooth | kCostly) \
+  X(TruncDiv,   "trunc_div",  2, Integer, kCostly)                  \
+  X(FloorDiv,   "floor_div",  2, Number,  kCostly)                  \
+  X(Remainder,  "remainder",  2, Number,  kCostly)                  \
+  X(Fmod,       "fmod",       2, Number,  kCostly)                  \
+  X(Pow,        "pow",        2, Number,  kOnHost | kCostly)        \
+  X(Neg,        "neg",        1, Number,  kOnHost | kSmooth)        \
+  X(Abs,        "abs",        1, Number,  kSmooth)                  \
+  X(Max,        "max",        2, Number,  kCommutes | kSmooth)      \
+  X(Min,        "min",        2, Number,  kCommutes | kSmooth)      \
+  X(Eq,         "eq",         2, Value,   kCompares | kCommutes)    \
+  X(Ne,         "ne",         2, Value,   kCompares | kCommutes)    \
+  X(Lt,         "lt",         2, Value,   kCompares)                \
+  X(Le,         "le",         2, Value,   kCompares)                \
+  X(Not,        "not",        1, Bits,    0)                        \
+  X(And,        "and",        2, Bits,    kCommutes)                \
+  X(Or,         "or",         2, Bits,    kCommutes)                \
+  X(Xor,        "xor",        2, Bits,    kCommutes)                \
+  X(ShiftLeft,  "shift_left", 2, Integer, 0)                        \
+  X(ShiftRight, "shift_right", 2, Integer, 0)                       \
+  X(Floor,      "floor",      1, Float,   0)                        \
+  X(Ceil,       "ceil",       1, Float,   0)                        \
+  X(Trunc,      "trunc",      1, Float,   0)                        \
+  X(Round,      "round",      1, Float,   0)                        \
+  X(Copysign,   "copysign",   2, Float,   0)                        \
+  X(Reciprocal, "reciprocal", 1, Float,   kOnHost | kSmooth)        \
+  X(Sqrt,       "sqrt",       1, Float,   kOnHost | kSmooth)        \
+  X(Rsqrt,      "rsqrt",      1, Float,   kSmooth)                  \
+  X(Hypot,      "hypot",      2, Float,   kSmooth | kCostly)        \
+  X(Exp,        "exp",        1, Float,   kOnHost | kSmooth)        \
+  X(Exp2,       "exp2",       1, Float,   kSmooth)                  \
+  X(Expm1,      "expm1",      1, Float,   kSmooth | kCostly)        \
+  X(Log,        "log",        1, Float,   kOnHost | kCostly)        \
+  X(Log2,       "log2",       1, Float,   kCostly)                  \
+  X(Log10,      "log10",      1, Float,   kCostly)                  \
+  X(Log1p,      "log1p",      1, Float,   kSmooth | kCostly)        \
+  X(Sigmoid,    "sigmoid",    1, Float,   kSmooth)                  \
+  X(Sin,        "sin",        1, Float,   kCostly)                  \
+  X(Cos,        "cos",        1, Float,   kCostly)                  \
+  X(Tan,        "tan",        1, Float,   kCostly)                  \
+  X(Asin,       "asin",       1, Float,   kCostly)                  \
+  X(Acos,       "acos",       1, Float,   kCostly)                  \
+  X(Atan,       "atan",       1, Float,   kSmooth | kCostly)        \
+  X(Atan2,      "atan2",      2, Float,   kCostly)                  \
+  X(Sinh,       "sinh",       1, Float,   kSmooth | kCostly)        \
+  X(Cosh,       "cosh",       1, Float,   kSmooth | kCostly)        \
+  X(Tanh,       "tanh",       1, Float,   kSmooth | kCostly)        \
+  X(Asinh,      "asinh",      1, Float,   kSmooth | kCostly)        \
+  X(Acosh,      "acosh",      1, Float,   kCostly)                  \
+  X(Atanh,      "atanh",      1, Float,   kCostly)                  \
+  X(Erf,        "erf",        1, Float,   kSmooth | kCostly)        \
+  X(Erfc,       "erfc",       1, Float,   kSmooth | kCostly)        \
+  X(Erfinv,     "erfinv",     1, Float,   kCostly)                  \
+  X(Lgamma,     "lgamma",     1, Float,   kCostly)
+// clang-format on
+
+enum class ScalarOp : uint8_t {
+#define POLYWELL_ENUMERATOR(op, name, operands, domain, traits) op,
+  POLYWELL_SCALAR_OPS(POLYWELL_ENUMERATOR)
+#undef POLYWELL_ENUMERATOR
+};
+
+/// The dtypes that an op's operands may have.
+enum class Domain : uint8_t {
+  Any,
+  Value,   ///< All but narrow floats.
+  Number,  ///< Integers, f32 and f64.
+  Bits,    ///< Integers and bool.
+  Integer,
+  Float,  ///< f32 and f64.
+};
+
+enum OpTrait : uint8_t {
+  kCommutes = 1,
+  kCompares = 2,  ///< The result is bool.
+  kOnHost = 4,    ///< A plan can compute it from scalar arguments; see `is_host_value`.
+  kSmooth = 8,    ///< A small error in an operand stays small.
+  kCostly = 16,   ///< Tens of instructions.
+};
+
+struct OpInfo {
+  ScalarOp op;
+  std::string_view name;
+  int operands;
+  Domain domain;
+  int traits;
+
+  bool is(OpTrait trait) const { return (traits & trait) != 0; }
+  bool accepts(DType dtype) const;
+};
+
+std::span<const OpInfo> op_table();
+const OpInfo& info(ScalarOp op);
+
+/// How closely a float op follows the exact result.
+enum class Precision : uint8_t {
+  /// Arithmetic and square roots are correctly rounded; the rest are within a few ulp.
+  Full,
+  /// The f32 result is stored only in 16 bits or fewer, so a relative error of 2^-16 is allowed.
+  /// Infinities, NaN and the range of f32 are kept.
+  Fast,
+};
+
+/// How a reduction folds its elements. On bool, Max is `any` and Min is `all`.
+enum class Combiner : uint8_t { Sum, Product, Max, Min, ArgMax, ArgMin };
+
+std::string_view name_of(Combiner combiner);
+
+/// One element of any dtype. A float holds its exact value, already rounded to the dtype.
+struct Number {
+  DType dtype = i64;
+  int64_t integer = 0;  ///< For integers and bool.
+  double real = 0;      ///< For floats.
+
+  /// Converts as a cast does.
+  static Number of(DType dtype, double value);
+  static Number of_integer(DType dtype, int64_t value);
+
+  /// The element as it lies in memory, in the low bits.
+  uint64_t bits() const;
+  double value() const { return is_floating(dtype) ? real : static_cast<double>(integer); }
+};
+
+/// The element that leaves a combiner's running value unchanged.
+Number identity_of(Combiner combiner, DType dtype);
+
+}  // namespace polywell::ir

@@ -19,6 +19,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
+include(cmake/sanitizers.cmake)
 
 add_subdirectory(support)
 add_subdirectory(ir)

@@ -9,7 +9,15 @@ function(polywell_tests folder)
   # Tests spend their time in the library, and optimizing them would double the build.
   target_compile_options(${folder}_tests PRIVATE -O0)
   polywell_warnings(${folder}_tests)
-  add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
+  # Suites named Long* run only under `ctest -C Long`.
+  add_test(NAME ${folder} COMMAND ${folder}_tests "--gtest_filter=-Long*:*/Long*")
+  add_test(NAME ${folder}.long COMMAND ${folder}_tests "--gtest_filter=Long*:*/Long*"
+           CONFIGURATIONS Long)
+  set_tests_properties(${folder}.long PROPERTIES LABELS long TIMEOUT 7200)
+  set_tests_properties(${folder} ${folder}.long PROPERTIES
+                       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+                       ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

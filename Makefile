@@ -1,0 +1,72 @@
+# Shortcuts over CMake. Each target first installs what it lacks, and says so before it does.
+#
+#   make               build into build/
+#   make demo          trace, compile, run and check a layer norm
+#   make test          the C++ tests; DEVICE=sim|cuda|cpu and ARCH=sm_80 pick where they run
+#   make test-python   the Python tests, in an environment of their own
+#   make test-long     all of test-slow, test-asan, test-tsan and test-install
+#   make lint          clang-format and clang-tidy; `make format` applies the former
+
+BUILD ?= build
+JOBS ?= $(shell nproc)
+DEVICE ?= sim
+ARCH ?=
+WERROR ?= $(if $(CI),ON,OFF)
+
+export POLYWELL_TEST_DEVICE := $(DEVICE)
+export POLYWELL_TEST_ARCH := $(ARCH)
+# Lets checkouts in different folders share ccache's results.
+export CCACHE_BASEDIR ?= $(CURDIR)
+export CCACHE_NOHASHDIR := true
+
+configure = cmake -S . -B $(1) -G Ninja -DPOLYWELL_WERROR=$(WERROR) \
+    $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+ctest = ctest --test-dir $(1) -j$(JOBS) --output-on-failure --no-tests=error
+cpp_sources = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
+
+.NOTPARALLEL:
+.PHONY: all dependencies demo test test-long test-slow test-asan test-tsan test-install lint format clean
+
+all: $(BUILD)/build.ninja
+	cmake --build $(BUILD) -j$(JOBS)
+
+dependencies:
+	@scripts/install_dependencies.sh build
+
+$(BUILD)/build.ninja: | dependencies
+	$(call configure,$(BUILD))
+
+demo: $(BUILD)/build.ninja
+	cmake --build $(BUILD) -j$(JOBS) --target demo
+	$(BUILD)/bin/demo
+
+test: all
+	$(call ctest,$(BUILD))
+
+test-long: test-slow test-asan test-tsan test-install
+
+test-slow: all
+	$(call ctest,$(BUILD)) -C Long -L long
+
+test-install: all
+	$(call ctest,$(BUILD)) -C Long -L install
+
+test-asan: SANITIZE := address,undefined
+test-tsan: SANITIZE := thread
+test-asan test-tsan: test-%: dependencies
+	$(call configure,$(BUILD)-$*) -DPOLYWELL_SANITIZE=$(SANITIZE)
+	cmake --build $(BUILD)-$* -j$(JOBS)
+	$(call ctest,$(BUILD)-$*)
+
+# clang-tidy needs the headers that the build generates.
+lint: all
+	@scripts/install_dependencies.sh lint
+	@clang-format-19 --dry-run --Werror $(cpp_sources)
+	scripts/tidy.py $(BUILD) --jobs $(JOBS)
+
+format:
+	@scripts/install_dependencies.sh lint
+	@clang-format-19 -i $(cpp_sources)
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan

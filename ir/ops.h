@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "polywell/dtype.h"
@@ -148,6 +149,9 @@ struct Number {
   uint64_t bits() const;
   double value() const { return is_floating(dtype) ? real : static_cast<double>(integer); }
 };
+
+/// The shortest text that gives the same value back.
+std::string to_string(const Number& number);
 
 /// The element that leaves a combiner's running value unchanged.
 Number identity_of(Combiner combiner, DType dtype);

@@ -1,0 +1,18 @@
+polywell_layer(codegen_cuda USES ir support)
+target_link_libraries(polywell_codegen_cuda PRIVATE polywell_cuda_headers)
+
+# Each may use those before it.
+set(device_files types arithmetic approximations narrow_floats memory collectives)
+list(TRANSFORM device_files REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/device/\\0.cuh")
+get_target_property(sources polywell_codegen_cuda SOURCES)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${embedded} "-DDEVICE_FILES=${device_files}"
+          "-DSOURCES=${sources}" -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS embed.cmake ${device_files} ${sources}
+  COMMENT "Embedding the device helpers"
+  VERBATIM)
+target_sources(polywell_codegen_cuda PRIVATE ${embedded})
+set_source_files_properties(nvrtc_library.cpp PROPERTIES
+                            COMPILE_DEFINITIONS POLYWELL_CUDA_ROOT="${POLYWELL_CUDA_ROOT}")

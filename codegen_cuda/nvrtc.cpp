@@ -1,0 +1,133 @@
+#include "codegen_cuda/nvrtc.h"
+
+#include <algorithm>
+#include <charconv>
+#include <mutex>
+
+#include "codegen_cuda/nvrtc_library.h"
+#include "support/error.h"
+
+namespace polywell::codegen_cuda {
+namespace {
+
+class NvrtcProgram {
+ public:
+  NvrtcProgram(const std::string& source, const std::string& file) {
+    check(api_.nvrtcCreateProgram(&program_, source.c_str(), file.c_str(), 0, nullptr, nullptr));
+  }
+  NvrtcProgram(const NvrtcProgram&) = delete;
+  NvrtcProgram& operator=(const NvrtcProgram&) = delete;
+  ~NvrtcProgram() { api_.nvrtcDestroyProgram(&program_); }
+
+  nvrtcResult compile(const std::vector<std::string>& flags) {
+    std::vector<const char*> pointers;
+    for (const std::string& flag : flags) pointers.push_back(flag.c_str());
+    return api_.nvrtcCompileProgram(program_, static_cast<int>(pointers.size()), pointers.data());
+  }
+
+  std::string log() const { return text(api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog); }
+  std::string ptx() const { return text(api_.nvrtcGetPTXSize, api_.nvrtcGetPTX); }
+  std::string cubin() const { return bytes(api_.nvrtcGetCUBINSize, api_.nvrtcGetCUBIN); }
+
+ private:
+  using GetSize = nvrtcResult (*)(nvrtcProgram, size_t*);
+  using GetBytes = nvrtcResult (*)(nvrtcProgram, char*);
+
+  void check(nvrtcResult result) const {
+    if (result != NVRTC_SUCCESS) fail("NVRTC failed: {}", api_.nvrtcGetErrorString(result));
+  }
+
+  std::string bytes(GetSize get_size, GetBytes get) const {
+    size_t size = 0;
+    check(get_size(program_, &size));
+    std::string result(size, '\0');
+    check(get(program_, result.data()));
+    return result;
+  }
+
+  std::string text(GetSize get_size, GetBytes get) const {
+    std::string result = bytes(get_size, get);
+    while (result.ends_with('\0')) result.pop_back();
+    return result;
+  }
+
+  const NvrtcLibrary& api_ = nvrtc_library();
+  nvrtcProgram program_ = nullptr;
+};
+
+/// The newest architecture that NVRTC knows and whose PTX runs on `sm`.
+int architecture_for(int sm, const NvrtcInfo& nvrtc) {
+  const auto above = std::ranges::upper_bound(nvrtc.architectures, sm);
+  if (above == nvrtc.architectures.begin()) {
+    fail("NVRTC {}.{} does not support sm_{}; its oldest is sm_{}", nvrtc.major, nvrtc.minor, sm,
+         *above);
+  }
+  return above[-1];
+}
+
+std::vector<std::string> flags_for(int architecture, bool line_info, const NvrtcInfo& nvrtc) {
+  std::vector<std::string> flags = {
+      fmt::format("--gpu-architecture=sm_{}", architecture),
+      "--std=c++17",
+      // The graph has decided which products fuse, so that recomputed values have the same bits.
+      "--fmad=false",
+      "--ptxas-options=--verbose",
+      "--modify-stack-limit=false",
+  };
+  const std::pair version(nvrtc.major, nvrtc.minor);
+  if (version >= std::pair(12, 4)) flags.emplace_back("--minimal");
+  // A hit in NVRTC's own cache would come without the statistics.
+  if (version >= std::pair(12, 9)) flags.emplace_back("--no-cache");
+  if (line_info) flags.emplace_back("--generate-line-info");
+  return flags;
+}
+
+/// The number just before `label`, as in "Used 32 registers", or 0 if the label is absent.
+int number_before(std::string_view log, std::string_view label) {
+  const size_t end = log.find(label);
+  if (end == std::string_view::npos) return 0;
+  const size_t begin = log.find_last_not_of("0123456789", end - 1) + 1;
+  int number = 0;
+  std::from_chars(log.data() + begin, log.data() + end, number);
+  return number;
+}
+
+Resources read_resources(std::string_view log, std::string_view name) {
+  const size_t start = log.find(fmt::format("Function properties for {}\n", name));
+  if (start == std::string_view::npos)
+    fail("the source defines no extern \"C\" kernel named {}", name);
+  log = log.substr(start, log.find('\n', log.find(" registers", start)) - start);
+  return {
+      .registers = number_before(log, " registers"),
+      .spill_bytes =
+          number_before(log, " bytes spill stores") + number_before(log, " bytes spill loads"),
+      .static_shared_bytes = number_before(log, " bytes smem"),
+      .local_bytes = number_before(log, " bytes stack frame"),
+  };
+}
+
+}  // namespace
+
+const NvrtcInfo& nvrtc_info() { return nvrtc_library().info; }
+
+Binary compile(std::string_view source, std::string_view name, const CompileOptions& options) {
+  const NvrtcInfo& nvrtc = nvrtc_info();
+  static std::once_flag preloaded;
+  std::call_once(preloaded, preload_builtins, nvrtc);
+
+  const int architecture = architecture_for(options.sm, nvrtc);
+  const std::string folder = options.directory.empty() ? "" : options.directory + "/";
+  NvrtcProgram program(std::string(source), fmt::format("{}{}.cu", folder, name));
+  const nvrtcResult result = program.compile(flags_for(architecture, options.line_info, nvrtc));
+  if (result != NVRTC_SUCCESS) {
+    fail("NVRTC could not compile {} ({}):\n{}", name, nvrtc_library().nvrtcGetErrorString(result),
+         program.log());
+  }
+  return {
+      .ptx = program.ptx(),
+      .cubin = architecture == options.sm ? program.cubin() : "",
+      .resources = read_resources(program.log(), name),
+  };
+}
+
+}  // namespace polywell::codegen_cuda

@@ -314,7 +314,7 @@ class Emitter {
       return call(fmt::format("fold_pairwise<{}>", pairwise_function(fold.op, type.dtype)),
                   {vector});
     }
-    const Expression combine{fmt::format("[](auto a, auto b) {{ return {}; }}",
+    const Expression combine{fmt::format("[]({0} a, {0} b) {{ return {1}; }}", name_of(type.dtype),
                                          formula(fold, type.dtype, {{"a"}, {"b"}}).text)};
     return call("fold", {is_packed(type) ? call("unpack", {vector}) : vector, combine});
   }

@@ -49,7 +49,7 @@ struct Vector {
 // A vector of narrow elements, several to a register.
 template <class T, int N, class Word = u32>
 struct Packed {
-  static constexpr int kBits = 8 * sizeof(T), kPerWord = sizeof(Word) / sizeof(T);
+  enum { kBits = 8 * sizeof(T), kPerWord = sizeof(Word) / sizeof(T) };
   Word word[N / kPerWord];
   DEVICE T operator[](int i) const {
     return bits_as<T>(word[i / kPerWord] >> i % kPerWord * kBits);

@@ -1,0 +1,1 @@
+polywell_tests(codegen_cuda polywell_codegen_cuda)

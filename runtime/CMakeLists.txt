@@ -1,0 +1,1 @@
+polywell_layer(runtime USES support LIBRARIES polywell_cuda_headers)

@@ -85,8 +85,11 @@ class Stream {
   /// Waits for the stream's work, then throws if it met an index outside its axis.
   void synchronize() const;
 
+  /// Queues a copy within the device's memory.
+  void copy(void* to, const void* from, size_t bytes) const;
+
   /// The milliseconds that the work queued by `enqueue` takes: between two events on a GPU, and by
-  /// the clock on a CPU. The simulator does not model time, and refuses.
+  /// the clock on a CPU. The simulator does not model time, and gives NaN.
   double time(const std::function<void()>& enqueue) const;
 
  private:

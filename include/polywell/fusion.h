@@ -1,13 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <future>
+#include <map>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -36,25 +34,19 @@ struct CompileOptions {
 inline constexpr int kScheduleVariants = 5;
 
 /// Values for a graph file's sizes, where the arguments do not decide them.
-using SizeValues = std::vector<std::pair<std::string, int64_t>>;
+using SizeValues = std::map<std::string, int64_t>;
 
 /// A tensor program that traces, compiles and caches as calls need. Copies share their cache, and
 /// every method may be called from many threads at once.
 class Fusion {
  public:
-  using Body = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
-
-  /// `body` takes a Tensor for each argument, or one span of them all. It returns a Tensor, a tuple
-  /// or vector of them, or nothing. It runs once per compilation, perhaps on several threads.
-  template <class Function>
-    requires(!std::same_as<Function, Fusion>)
-  explicit Fusion(Function body, const CompileOptions& options = {})
-      : Fusion(adapt(std::function(std::move(body))), options) {}
+  /// `function` runs once per compilation, perhaps on several threads at once.
+  explicit Fusion(Function function, const CompileOptions& options = {});
 
   static Fusion load(const std::string& path, const CompileOptions& options = {},
                      const SizeValues& sizes = {});
   /// `path` names the text in messages.
-  static Fusion parse(std::string text, const CompileOptions& options = {},
+  static Fusion parse(std::string_view text, const CompileOptions& options = {},
                       const SizeValues& sizes = {}, const std::string& path = "fusion.pw");
 
   explicit Fusion(std::shared_ptr<compiler::PlanCache> plans) : plans_(std::move(plans)) {}
@@ -73,48 +65,14 @@ class Fusion {
   Plan compile(Arguments specs, const Target& target, Views outputs = {}) const;
   std::future<Plan> compile_async(Arguments specs, const Target& target, Views outputs = {}) const;
 
+  /// Keeps the winner of a timing: such calls get this variant of the schedules from now on, and
+  /// through the disk cache so do those of later processes.
+  void prefer_variant(Arguments arguments, Device device, int variant) const;
+
   /// How many plans it has compiled or read from the disk cache so far.
   int64_t compilations() const;
 
  private:
-  struct Traceable {
-    Body body;
-    int arguments;  ///< -1 for any number.
-  };
-
-  Fusion(Traceable function, const CompileOptions& options);
-
-  template <class Call>
-  static std::vector<Tensor> results_of(const Call& call) {
-    using Result = decltype(call());
-    if constexpr (std::is_void_v<Result>) {
-      call();
-      return {};
-    } else if constexpr (requires { std::tuple_size<Result>::value; }) {
-      return std::apply([](const auto&... each) { return std::vector<Tensor>{each...}; }, call());
-    } else {
-      return {call()};
-    }
-  }
-
-  template <class Result, class... Parameters>
-  static Traceable adapt(std::function<Result(Parameters...)> function) {
-    if constexpr (std::is_invocable_v<decltype(function), std::span<const Tensor>>) {
-      return {[function](auto tensors) { return results_of([&] { return function(tensors); }); },
-              -1};
-    } else {
-      return spread(std::move(function), std::index_sequence_for<Parameters...>());
-    }
-  }
-
-  template <class Function, size_t... kPositions>
-  static Traceable spread(Function function, std::index_sequence<kPositions...>) {
-    return {[function]([[maybe_unused]] std::span<const Tensor> tensors) {
-              return results_of([&] { return function(tensors[kPositions]...); });
-            },
-            sizeof...(kPositions)};
-  }
-
   std::shared_ptr<compiler::PlanCache> plans_;
 };
 

@@ -2,6 +2,7 @@
 
 // All of the C++ API, apart from polywell/dlpack.h. See docs/cpp-api.md.
 
+#include "polywell/call.h"
 #include "polywell/device.h"
 #include "polywell/dtype.h"
 #include "polywell/error.h"

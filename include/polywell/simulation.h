@@ -22,7 +22,7 @@ struct Counters {
   /// Shared-memory wavefronts beyond the fewest possible.
   uint64_t bank_conflicts = 0;
   uint64_t warp_instructions = 0;
-  /// In order. Their `kernel` names last until the next count.
+  /// In the order in which they ran.
   std::vector<PolywellSimLaunchCounters> launches;
 };
 

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/program.h"
+#include "runtime/program.h"
+
+namespace polywell::compiler {
+
+/// Flattens a program around its compiled kernels, so that running it needs none of the IR.
+runtime::Program assemble(const ir::Program& program, std::vector<runtime::Kernel> kernels);
+
+}  // namespace polywell::compiler

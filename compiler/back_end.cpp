@@ -1,0 +1,135 @@
+#include "compiler/back_end.h"
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "codegen_cuda/emit.h"
+#include "codegen_cuda/nvrtc.h"
+#include "compiler/single_flight.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/log.h"
+#include "support/stopwatch.h"
+
+namespace polywell::compiler {
+namespace {
+
+ir::Target describe_gpu(const Target& target, const codegen_cuda::NvrtcInfo& nvrtc) {
+  if (target.sm < nvrtc.architectures.front()) {
+    fail("NVRTC {}.{} cannot compile for {}", nvrtc.major, nvrtc.minor, target.name());
+  }
+  ir::Target machine = ir::cuda_target(target.sm);
+  const auto take = [](int& limit, int given) {
+    if (given < 0) fail("a target's limits cannot be negative");
+    if (given > 0) limit = given;
+  };
+  take(machine.processors, target.processors);
+  take(machine.threads_per_sm, target.threads_per_sm);
+  take(machine.shared_per_sm, target.shared_per_sm);
+  take(machine.shared_per_block, target.shared_per_block);
+  if (std::pair(nvrtc.major, nvrtc.minor) >= std::pair(12, 1))
+    take(machine.parameter_bytes, target.parameter_bytes);
+  machine.cooperative = target.cooperative;
+  if (!target.clusters) machine.max_cluster = 1;
+  return machine;
+}
+
+/// The hand-edited KERNEL.EXTENSION, if there is one.
+std::optional<std::string> find_override(const Settings& settings, const std::string& kernel,
+                                         std::string_view extension) {
+  const std::string path = fmt::format("{}/{}.{}", settings.override_dir, kernel, extension);
+  if (settings.override_dir.empty() || !file_exists(path)) return std::nullopt;
+  kCompileLog.warn("using {} in place of the generated kernel", path);
+  return read_file(path);
+}
+
+/// Calls `work` for 0 to count - 1, on as many threads as help.
+void in_parallel(size_t count, const std::function<void(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  const auto drain = [&] {
+    for (size_t i = next++; i < count; i = next++) work(i);
+  };
+  std::vector<std::future<void>> helpers;
+  for (size_t i = 1; i < std::min<size_t>(count, std::thread::hardware_concurrency()); ++i) {
+    helpers.push_back(std::async(std::launch::async, drain));
+  }
+  drain();
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
+std::string& source_of(runtime::Kernel& kernel) { return kernel.listings.back().text; }
+
+}  // namespace
+
+BackEnd::BackEnd(const Target& target, bool line_info, Settings settings)
+    : line_info_(line_info), settings_(std::move(settings)) {
+  if (target.sm == 0) fail("this build has no CPU back end");
+  const codegen_cuda::NvrtcInfo& nvrtc = codegen_cuda::nvrtc_info();
+  machine_ = describe_gpu(target, nvrtc);
+  identity_ = fmt::format("{}; NVRTC {}.{}; {}", ir::to_string(machine_), nvrtc.major, nvrtc.minor,
+                          line_info ? "lines in " + settings_.dump_dir : "");
+}
+
+runtime::Kernel BackEnd::emit(const ir::Kernel& kernel) const {
+  return {.info = {.name = kernel.name,
+                   .scheduler = kernel.scheduler,
+                   .summary = kernel.summary,
+                   .threads = kernel.threads,
+                   .cluster = kernel.cluster,
+                   .cooperative = kernel.cooperative,
+                   .shared_bytes = kernel.shared_bytes},
+          .listings = {{"kernel_ir", ir::to_string(kernel)},
+                       {"cuda", codegen_cuda::emit(kernel, machine_.sm)}}};
+}
+
+runtime::Kernel BackEnd::build(runtime::Kernel kernel) const {
+  const std::string& name = kernel.info.name;
+  if (auto ptx = find_override(settings_, name, "ptx")) {
+    kernel.ptx = std::move(*ptx);
+    return kernel;
+  }
+  const std::optional<std::string> edited = find_override(settings_, name, "cu");
+  if (edited) source_of(kernel) = *edited;
+
+  // Calls with different sizes often want the same kernel.
+  static auto& compilations = *new SingleFlight<codegen_cuda::Binary>;
+  const codegen_cuda::CompileOptions options{machine_.sm, line_info_,
+                                             edited ? settings_.override_dir : settings_.dump_dir};
+  codegen_cuda::Binary binary;
+  try {
+    binary = compilations.share(Hasher().add(identity_).add(source_of(kernel)).finish(), [&] {
+      return codegen_cuda::compile(source_of(kernel), name, options);
+    });
+  } catch (const Error& error) {
+    if (edited) throw;
+    internal_error(fmt::format("the generated kernel {} does not compile\n{}", name, error.what()));
+  }
+  kernel.ptx = std::move(binary.ptx);
+  kernel.code = std::move(binary.cubin);
+  kernel.info.registers = binary.resources.registers;
+  kernel.info.spill_bytes = binary.resources.spill_bytes;
+  kernel.info.shared_bytes += binary.resources.static_shared_bytes;
+  kernel.static_shared_bytes = binary.resources.static_shared_bytes;
+  kernel.local_bytes = binary.resources.local_bytes;
+  return kernel;
+}
+
+std::vector<runtime::Kernel> BackEnd::compile(std::span<const ir::Kernel> kernels) {
+  std::vector<runtime::Kernel> results;
+  std::vector<Fingerprint> keys;
+  for (const ir::Kernel& kernel : kernels) {
+    runtime::Kernel& emitted = results.emplace_back(emit(kernel));
+    keys.push_back(Hasher().add(emitted.listings.front().text).add(source_of(emitted)).finish());
+  }
+  const Stopwatch stopwatch;
+  in_parallel(results.size(), [&](size_t i) {
+    const auto known = built_.find(keys[i]);
+    results[i] = known != built_.end() ? known->second : build(std::move(results[i]));
+  });
+  milliseconds_ += stopwatch.milliseconds();
+  for (size_t i = 0; i < results.size(); ++i) built_.try_emplace(keys[i], results[i]);
+  return results;
+}
+
+}  // namespace polywell::compiler

@@ -1,0 +1,192 @@
+#include "compiler/compile.h"
+
+#include <algorithm>
+
+#include "compiler/assemble.h"
+#include "compiler/back_end.h"
+#include "compiler/disk_cache.h"
+#include "compiler/guards.h"
+#include "compiler/layouts.h"
+#include "runtime/call.h"
+#include "runtime/dump.h"
+#include "runtime/layout.h"
+#include "runtime/profiler.h"
+#include "scheduler/program.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/library.h"
+#include "support/log.h"
+#include "support/stopwatch.h"
+
+namespace polywell::compiler {
+namespace {
+
+static_assert(kScheduleVariants == scheduler::kVariants);
+
+/// Plans under one key compute the same thing, and differ in the sizes that their guards accept.
+/// Names and source lines count, since messages and generated code quote them.
+Fingerprint cache_key(const ir::Graph& graph, const Source& source, const Request& request,
+                      const BackEnd& back_end) {
+  const CompileOptions& options = source.options;
+  Hasher key;
+  key.add(build_id()).add(back_end.identity()).add(request.with_fallback).add(source.origin);
+  key.add(options.fuse).add(options.schedule_variant);
+  key.add(options.schedule_seed.has_value()).add(options.schedule_seed.value_or(0));
+  key.add(graph.name).add(ir::to_string(graph));
+  for (const ir::Argument& argument : graph.arguments) {
+    key.add(ir::to_string(graph.sizes.resolve(argument.strides))).add(argument.alignment);
+  }
+  for (const Argument& argument : request.arguments) key.add(static_cast<uint64_t>(argument.kind));
+  // The printed graph goes by the names of sizes, which may repeat.
+  for (const ir::Node& node : graph.nodes) {
+    for (const ir::Expr& size : node.shape) key.add(graph.sizes.resolve(size).id());
+    if (node.origin) key.add(node.origin->op).add(node.origin->file).add(node.origin->line);
+  }
+  return key.finish();
+}
+
+int spilled_bytes(const std::vector<runtime::Kernel>& kernels) {
+  int bytes = 0;
+  for (const runtime::Kernel& kernel : kernels) bytes += kernel.info.spill_bytes;
+  return bytes;
+}
+
+/// Schedules more cautiously for as long as registers spill, and keeps what spills least.
+runtime::Program build_program(const ir::Graph& graph, const ir::Target& machine,
+                               scheduler::Options options, BackEnd& back_end) {
+  ir::Program best = scheduler::make_program(graph, machine, options);
+  std::vector<runtime::Kernel> best_kernels = back_end.compile(best.kernels);
+  while (spilled_bytes(best_kernels) > 0 && ++options.caution <= scheduler::kMaxCaution) {
+    kCompileLog.info("{} spills {} bytes; scheduling it again", graph.name,
+                     spilled_bytes(best_kernels));
+    ir::Program program = scheduler::make_program(graph, machine, options);
+    std::vector<runtime::Kernel> kernels = back_end.compile(program.kernels);
+    if (spilled_bytes(kernels) < spilled_bytes(best_kernels)) {
+      best = std::move(program);
+      best_kernels = std::move(kernels);
+    }
+  }
+  return assemble(best, std::move(best_kernels));
+}
+
+std::vector<InputInfo> describe_inputs(const ir::Graph& graph, Arguments arguments) {
+  std::vector<InputInfo> inputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    InputInfo& input =
+        inputs.emplace_back(InputInfo{graph[graph.arguments[i].node].name, arguments[i]});
+    View& view = input.example.view;
+    if (input.example.is_tensor())
+      view = spec(view.dtype, view.sizes, view.strides, graph.arguments[i].alignment);
+  }
+  for (const ir::Update& update : graph.updates) inputs[update.argument].is_updated = true;
+  return inputs;
+}
+
+runtime::PlanData build_plan(const frontend::TracedGraph& traced, const CompileOptions& options,
+                             const Request& request, BackEnd& back_end) {
+  const ir::Graph& graph = traced.graph;
+  runtime::PlanData plan{.name = graph.name,
+                         .target = request.target,
+                         .inputs = describe_inputs(graph, request.arguments),
+                         .graph_text = traced.text};
+  for (const ir::Output& output : graph.outputs) plan.output_names.push_back(output.name);
+
+  const scheduler::Options choices{
+      .fuse = options.fuse,
+      .seed = options.schedule_seed,
+      .variant = request.tuned_variant.value_or(options.schedule_variant)};
+  if (choices.variant < 0 || choices.variant >= kScheduleVariants) {
+    fail("the schedule variant is {}, but must be from 0 to {}", choices.variant,
+         kScheduleVariants - 1);
+  }
+  plan.programs.push_back(build_program(graph, back_end.machine(), choices, back_end));
+  if (request.with_fallback && plan.programs.front().needs_room()) {
+    ir::Graph renamed = graph;
+    renamed.name += "_fallback";
+    ir::Target modest = back_end.machine();
+    modest.cooperative = false;
+    modest.max_cluster = 1;
+    plan.programs.push_back(build_program(renamed, modest, choices, back_end));
+  }
+  return plan;
+}
+
+/// Throws the error again as one line, with the path of a graph file that has the rest.
+[[noreturn]] void leave_reproducer(const InternalError& error, const frontend::TracedGraph& traced,
+                                   const Request& request, const Settings& current) {
+  std::string notes =
+      fmt::format("{}\nPolywell {} for {}", error.what(), version(), request.target.name());
+  for (const Argument& argument : request.arguments) {
+    if (!argument.is_tensor()) continue;
+    notes += fmt::format("\n{}, aligned to {}", to_string(argument.view),
+                         runtime::alignment_of(argument.view.data));
+  }
+  std::string text = "# ";
+  for (const char c : notes) text += c == '\n' ? "\n# " : std::string(1, c);
+  text += "\n" + traced.text;
+  const std::string path =
+      fmt::format("{}/{}_reproducer.pw", current.dump_dir, runtime::file_stem(traced.graph.name));
+  try {
+    make_directory(current.dump_dir);
+    replace_file(path, text);
+  } catch (const Error& failure) {
+    throw InternalError(fmt::format("{}; and {}", error.what(), failure.what()));
+  }
+  throw InternalError(fmt::format("{}; please report it with {}, which reproduces it",
+                                  notes.substr(0, notes.find('\n')), path));
+}
+
+Compiled obtain_plan(frontend::TracedGraph& traced, const Source& source, const Request& request,
+                     const Settings& current, const Stopwatch& stopwatch) {
+  ir::Graph& graph = traced.graph;
+  pin_undetermined(graph);
+  bind_arguments(graph, request.arguments);
+  const bool has_default_outputs = !request.outputs || !bind_outputs(graph, *request.outputs);
+
+  BackEnd back_end(request.target, source.options.line_info, current);
+  const auto finish = [&](runtime::PlanData data, Provenance::Source from) {
+    const Provenance provenance{from, stopwatch.milliseconds(), back_end.milliseconds()};
+    return Compiled{Plan(std::make_shared<runtime::Executable>(std::move(data), provenance)),
+                    has_default_outputs};
+  };
+  const auto suits = [&](const runtime::PlanData& data) {
+    return runtime::Call(request.arguments, request.outputs)
+        .try_bind(runtime::Executable(data, {}), true);
+  };
+
+  // An edited kernel must neither be hidden by the cache nor end up in it.
+  const DiskCache cache(current, current.override_dir.empty());
+  const Fingerprint key = cache_key(graph, source, request, back_end);
+  if (request.tuned_variant) {
+    cache.remove(key, suits);
+  } else if (std::optional<runtime::PlanData> cached = cache.find(key, suits)) {
+    return finish(std::move(*cached), Provenance::Source::DiskCache);
+  }
+  runtime::PlanData data = build_plan(traced, source.options, request, back_end);
+  cache.store(key, data);
+  return finish(std::move(data), Provenance::Source::Compiler);
+}
+
+}  // namespace
+
+Compiled compile(const Source& source, const Request& request) {
+  const runtime::ProfilerRange range("polywell: compile");
+  const Stopwatch stopwatch;
+  const Settings current = settings();
+  frontend::TracedGraph traced = source.tracer(request.arguments);
+  if (!source.options.name.empty()) traced.graph.name = source.options.name;
+  try {
+    Compiled compiled = obtain_plan(traced, source, request, current, stopwatch);
+    const Provenance& provenance = compiled.plan.provenance();
+    kCompileLog.info(
+        "{} for {}: {} in {:.1f} ms", traced.graph.name, request.target.name(),
+        provenance.source == Provenance::Source::Compiler ? "compiled" : "read from the cache",
+        provenance.milliseconds);
+    runtime::dump(compiled.plan, request.arguments);
+    return compiled;
+  } catch (const InternalError& error) {
+    leave_reproducer(error, traced, request, current);
+  }
+}
+
+}  // namespace polywell::compiler

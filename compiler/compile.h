@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "frontend/trace.h"
+#include "polywell/fusion.h"
+
+namespace polywell::compiler {
+
+/// Gives the graph for arguments of these kinds, dtypes and sizes. Its text may be empty.
+using Tracer = std::function<frontend::TracedGraph(std::span<const Argument>)>;
+
+/// What stays the same between the compilations of one Fusion.
+struct Source {
+  Tracer tracer;
+  CompileOptions options;
+  /// What the traced text depends on beyond the graph, such as a file's example inputs.
+  Fingerprint origin;
+};
+
+struct Request {
+  Arguments arguments;
+  std::optional<Views> outputs;
+  Target target;
+  /// Whether to add a program for GPUs that cannot hold a cooperative launch or a cluster.
+  bool with_fallback = false;
+  /// Compiles this variant of the schedules, and caches it in place of the usual one.
+  std::optional<int> tuned_variant;
+};
+
+struct Compiled {
+  Plan plan;
+  bool has_default_outputs;  ///< Whether they are as they would be without `Request::outputs`.
+};
+
+/// The whole way from tracing to a plan, through the disk cache.
+Compiled compile(const Source& source, const Request& request);
+
+}  // namespace polywell::compiler

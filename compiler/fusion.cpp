@@ -1,0 +1,111 @@
+#include "polywell/fusion.h"
+
+#include "compiler/plan_cache.h"
+#include "frontend/graph_file.h"
+#include "runtime/call.h"
+#include "runtime/launch.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace polywell {
+namespace {
+
+using compiler::PlanCache;
+using runtime::Call;
+
+std::vector<int64_t> sizes_of(const Argument& argument) {
+  return {argument.view.sizes.begin(), argument.view.sizes.end()};
+}
+
+compiler::Tracer function_tracer(Function function, const std::string& name) {
+  return [function = std::move(function), name](std::span<const Argument> arguments) {
+    std::vector<frontend::Parameter> parameters;
+    for (const Argument& argument : arguments) {
+      if (argument.is_tensor()) {
+        parameters.push_back({.dtype = argument.view.dtype, .sizes = sizes_of(argument)});
+      } else {
+        parameters.push_back(
+            {.dtype = argument.kind == Argument::Kind::Int ? i64 : f64, .is_scalar = true});
+      }
+    }
+    return frontend::trace(function, parameters, name.empty() ? "fusion" : name);
+  };
+}
+
+compiler::Tracer file_tracer(const frontend::GraphFile& file, const SizeValues& sizes,
+                             const std::string& path) {
+  std::vector<frontend::Parameter> inputs = file.inputs(sizes);
+  return [file, sizes, path, inputs = std::move(inputs)](std::span<const Argument> arguments) {
+    if (arguments.size() != inputs.size()) {
+      fail("{}: the graph takes {} arguments, but got {}", path, inputs.size(), arguments.size());
+    }
+    std::map<std::string, std::vector<int64_t>> shapes;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (arguments[i].is_tensor() && !inputs[i].is_scalar)
+        shapes[inputs[i].name] = sizes_of(arguments[i]);
+    }
+    return file.trace(file.solve_sizes(sizes, shapes));
+  };
+}
+
+std::vector<Array> execute(PlanCache& plans, Arguments arguments, std::optional<Views> outputs,
+                           const RunOptions& options) {
+  Call call(arguments, outputs);
+  const Device device = call.locate(options.stream);
+  const Plan kept_alive = plans.bind(call, device.target(), false);
+  return runtime::launch(call, device, options);
+}
+
+}  // namespace
+
+Fusion::Fusion(Function function, const CompileOptions& options)
+    : plans_(std::make_shared<PlanCache>(function_tracer(std::move(function), options.name),
+                                         options)) {}
+
+Fusion Fusion::load(const std::string& path, const CompileOptions& options,
+                    const SizeValues& sizes) {
+  return parse(read_file(path), options, sizes, path);
+}
+
+Fusion Fusion::parse(std::string_view text, const CompileOptions& options, const SizeValues& sizes,
+                     const std::string& path) {
+  const frontend::GraphFile file = frontend::GraphFile::parse(text, path);
+  return Fusion(
+      std::make_shared<PlanCache>(file_tracer(file, sizes, path), options, fingerprint(text)));
+}
+
+std::vector<Array> Fusion::operator()(Arguments arguments, const RunOptions& options) const {
+  return execute(*plans_, arguments, std::nullopt, options);
+}
+
+void Fusion::run(Arguments arguments, Views outputs, const RunOptions& options) const {
+  execute(*plans_, arguments, outputs, options);
+}
+
+Plan Fusion::plan(Arguments arguments, const Stream& stream) const {
+  Call call(arguments, std::nullopt);
+  return plans_->bind(call, call.locate(stream).target(), false);
+}
+
+Plan Fusion::compile(Arguments specs, const Target& target, Views outputs) const {
+  Call call(specs, outputs.empty() ? std::nullopt : std::optional(outputs));
+  return plans_->bind(call, target, true);
+}
+
+std::future<Plan> Fusion::compile_async(Arguments specs, const Target& target,
+                                        Views outputs) const {
+  return std::async(std::launch::async,
+                    [fusion = *this, target, specs = std::vector(specs.begin(), specs.end()),
+                     outputs = std::vector(outputs.begin(), outputs.end())] {
+                      return fusion.compile(specs, target, outputs);
+                    });
+}
+
+void Fusion::prefer_variant(Arguments arguments, Device device, int variant) const {
+  Call call(arguments, std::nullopt);
+  plans_->prefer_variant(call, call.locate(device).target(), variant);
+}
+
+int64_t Fusion::compilations() const { return plans_->compilations(); }
+
+}  // namespace polywell

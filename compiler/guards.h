@@ -1,0 +1,25 @@
+#pragma once
+
+// From a call's sizes and strides to the graph's symbols, and the conditions on both.
+//
+// Each size and stride of an argument is an equation, such as `size = 8 * H_8`. One that is linear
+// in its only unknown symbol gives that symbol; the others, and the graph's assumptions, are
+// checks.
+
+#include <vector>
+
+#include "compiler/host_code.h"
+#include "runtime/program.h"
+
+namespace polywell::compiler {
+
+/// Pins the symbols that the arguments do not determine, such as G and K in x[N, G * K].
+void pin_undetermined(ir::Graph& graph);
+
+/// Defines every free symbol in `code`, and returns the guards in the order to check them.
+std::vector<runtime::Guard> solve_and_guard(const ir::Graph& graph, HostCode& code);
+
+/// An assumption in the user's terms, such as "H <= 4096".
+std::string describe(const ir::Guard& guard, const ir::Sizes& sizes);
+
+}  // namespace polywell::compiler

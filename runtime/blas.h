@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "polywell/device.h"
+#include "polywell/dtype.h"
+
+namespace polywell::runtime {
+
+class Context;
+
+/// A batch of C = op(A) op(B) as BLAS takes it: column-major, with C dense and m by n. Narrow
+/// floats accumulate in f32.
+struct Gemm {
+  struct Matrix {
+    const void* data;
+    bool is_transposed;
+    int leading;
+    int64_t batch_stride;
+  };
+
+  DType dtype;
+  int batch;
+  int m;
+  int n;
+  int k;
+  Matrix a;
+  Matrix b;
+  void* c;
+};
+
+/// Through cuBLAS, which is loaded on first use. The context is current.
+void queue_on_cublas(const Gemm& gemm, const Context& context, const Stream& stream);
+
+/// Through the system's BLAS, likewise. Once `require_host_blas` has passed it finds no fault.
+void compute_on_host(const Gemm& gemm);
+void require_host_blas();
+
+}  // namespace polywell::runtime

@@ -1,0 +1,100 @@
+#include <cstdlib>
+
+#include "runtime/blas.h"
+#include "runtime/context.h"
+#include "support/error.h"
+#include "support/library.h"
+
+namespace polywell::runtime {
+namespace {
+
+// Declared here, so that building needs no cuBLAS. The values are those of cublas_api.h and
+// library_types.h.
+using Handle = void*;
+constexpr int kRealF32 = 0;
+constexpr int kRealF64 = 1;
+constexpr int kRealF16 = 2;
+constexpr int kRealBF16 = 14;
+constexpr int kComputeF32 = 68;
+constexpr int kComputeF64 = 70;
+constexpr int kDefaultAlgorithm = -1;
+constexpr int kNoReducedPrecisionReduction = 16;
+
+struct Cublas {
+  int (*create)(Handle*);
+  int (*set_stream)(Handle, CUstream);
+  int (*set_math_mode)(Handle, int);
+  const char* (*status_string)(int);
+  int (*gemm)(Handle, int transpose_a, int transpose_b, int m, int n, int k, const void* alpha,
+              const void* a, int a_type, int lda, long long a_stride, const void* b, int b_type,
+              int ldb, long long b_stride, const void* beta, void* c, int c_type, int ldc,
+              long long c_stride, int batch, int compute_type, int algorithm);
+
+  void check(int status) const {
+    if (status != 0) fail("matmul: cuBLAS failed: {}", status_string(status));
+  }
+};
+
+Cublas load_cublas(int driver_version) {
+  const char* home = std::getenv("CUDA_HOME");
+  std::vector<std::string> candidates;
+  for (int major = std::min(driver_version / 1000, 13); major >= 12; --major) {
+    const std::string name = fmt::format("libcublas.so.{}", major);
+    candidates.push_back(name);
+    candidates.push_back(
+        fmt::format("{}/lib64/{}", home != nullptr ? home : "/usr/local/cuda", name));
+  }
+  const Library library(candidates);
+  if (!library) {
+    fail("matmul needs cuBLAS 12 or 13, on the loader's path or under CUDA_HOME: {}",
+         library.failure());
+  }
+  Cublas api{};
+  const auto resolve = [&]<class Signature>(Signature*& function, const char* name) {
+    function = library.find<Signature>(name);
+    if (function == nullptr) fail("matmul: this cuBLAS lacks {}", name);
+  };
+  resolve(api.create, "cublasCreate_v2");
+  resolve(api.set_stream, "cublasSetStream_v2");
+  resolve(api.set_math_mode, "cublasSetMathMode");
+  resolve(api.status_string, "cublasGetStatusString");
+  resolve(api.gemm, "cublasGemmStridedBatchedEx");
+  return api;
+}
+
+}  // namespace
+
+void queue_on_cublas(const Gemm& gemm, const Context& context, const Stream& stream) {
+  static const Cublas api = load_cublas(context.driver.version);
+  // A handle has one workspace, which streams cannot share, and one thread at a time may use it.
+  static std::mutex mutex;
+  static auto& handles = *new std::map<std::pair<const Context*, uint64_t>, Handle>;
+  const bool capturing = context.is_capturing(handle_of(stream));
+  const uint64_t owner = capturing ? ErrorFlags::kCaptured : context.stream_id(handle_of(stream));
+  const std::scoped_lock lock(mutex);
+  Handle& handle = handles[{&context, owner}];
+  if (handle == nullptr) {
+    const OutsideCapture relaxed(context.driver);
+    api.check(api.create(&handle));
+    api.check(api.set_math_mode(handle, kNoReducedPrecisionReduction));
+  }
+  api.check(api.set_stream(handle, handle_of(stream)));
+
+  const bool is_double = gemm.dtype == f64;
+  const int type = is_double           ? kRealF64
+                   : gemm.dtype == f32 ? kRealF32
+                   : gemm.dtype == f16 ? kRealF16
+                                       : kRealBF16;
+  static constexpr float kFloats[] = {0, 1};
+  static constexpr double kDoubles[] = {0, 1};
+  const auto number = [&](int value) {
+    return is_double ? static_cast<const void*>(&kDoubles[value]) : &kFloats[value];
+  };
+  const auto& [a, b] = std::tie(gemm.a, gemm.b);
+  api.check(api.gemm(handle, a.is_transposed, b.is_transposed, gemm.m, gemm.n, gemm.k, number(1),
+                     a.data, type, a.leading, a.batch_stride, b.data, type, b.leading,
+                     b.batch_stride, number(0), gemm.c, type, gemm.m, int64_t{gemm.m} * gemm.n,
+                     gemm.batch, is_double ? kComputeF64 : kComputeF32, kDefaultAlgorithm));
+}
+
+}  // namespace polywell::runtime

@@ -1,0 +1,67 @@
+#include "runtime/error_flags.h"
+
+#include <atomic>
+
+#include "runtime/context.h"
+#include "support/error.h"
+
+namespace polywell::runtime {
+namespace {
+
+int32_t take_flag(int32_t& flag) {
+  const std::atomic_ref word(flag);
+  return word.load() == 0 ? 0 : word.exchange(0);
+}
+
+}  // namespace
+
+int32_t* ErrorFlags::claim(uint64_t stream, const Messages& messages) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = flags_.find({stream, messages}); known != flags_.end()) {
+    const int32_t value = stream == kCaptured ? 0 : take_flag(*known->second);
+    if (value != 0) fail("in an earlier call: {}", error_message(*messages, value));
+    return known->second;
+  }
+  if (spare_.empty()) {
+    constexpr size_t kFlagsPerPage = 1024;
+    const OutsideCapture relaxed(driver_);
+    void* page = nullptr;
+    driver_.check(driver_.MemHostAlloc(&page, kFlagsPerPage * sizeof(int32_t),
+                                       CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_PORTABLE),
+                  "allocate error flags");
+    for (int32_t& flag : std::span(static_cast<int32_t*>(page), kFlagsPerPage)) {
+      flag = 0;
+      spare_.push_back(&flag);
+    }
+  }
+  int32_t* flag = flags_[{stream, messages}] = spare_.back();
+  spare_.pop_back();
+  return flag;
+}
+
+void ErrorFlags::report_matching(std::optional<uint64_t> stream) {
+  std::string text;
+  const std::scoped_lock lock(mutex_);
+  for (auto entry = flags_.begin(); entry != flags_.end();) {
+    const auto& [owner, messages] = entry->first;
+    const bool is_idle = !stream || owner == *stream;
+    if (const int32_t value = is_idle || owner == kCaptured ? take_flag(*entry->second) : 0) {
+      text += (text.empty() ? "" : "\n") + error_message(*messages, value);
+    }
+    if (is_idle && owner != kCaptured && messages.use_count() == 1) {
+      spare_.push_back(entry->second);
+      entry = flags_.erase(entry);
+    } else {
+      ++entry;
+    }
+  }
+  if (!text.empty()) throw Error(text);
+}
+
+std::string error_message(std::span<const std::string> messages, int32_t flag) {
+  ensure(flag >= 1 && static_cast<size_t>(flag) <= messages.size(),
+         "a kernel set an unknown error");
+  return messages[flag - 1];
+}
+
+}  // namespace polywell::runtime

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <utility>
+
+namespace polywell {
+
+/// Calls a function when its scope ends, however it ends.
+template <class Action>
+class ScopeExit {
+ public:
+  explicit ScopeExit(Action action) : action_(std::move(action)) {}
+  ScopeExit(const ScopeExit&) = delete;
+  ScopeExit& operator=(const ScopeExit&) = delete;
+  ~ScopeExit() { action_(); }
+
+ private:
+  Action action_;
+};
+
+}  // namespace polywell

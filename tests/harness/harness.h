@@ -51,6 +51,9 @@ Outcome check_file(const std::string& path, const Trial& trial = {});
 /// One of benchmarks/workloads, such as "softmax".
 Outcome check_workload(const std::string& name, const Trial& trial = {});
 
+/// Runs without comparing.
+Outcome run_text(const std::string& text, const Trial& trial = {});
+
 // These only compile, and so cost the same at any size.
 
 Explanation explain_text(const std::string& text, const Trial& trial = {});

@@ -1,0 +1,11 @@
+# Each example checks its own result, and so is also a test.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE polywell::polywell)
+  target_compile_options(${name} PRIVATE -O0)
+  polywell_warnings(${name})
+  add_test(NAME example.${name} COMMAND ${name})
+  set_tests_properties(example.${name} PROPERTIES ENVIRONMENT POLYWELL_CACHE=off)
+endforeach()

@@ -1,0 +1,1 @@
+polywell_tests(graphs polywell_harness)

@@ -1,0 +1,191 @@
+// Runs the real `polywell` program in a folder of its own.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/harness/harness.h"
+#include "tools/files.h"
+#include "tools/tensor_files.h"
+
+namespace polywell::tools {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Parsed = nlohmann::json;
+
+constexpr const char* kScaleGraph = R"(
+size N = 8
+input x: bf16[N, 2]
+input count: i32[]
+input scale: float = 2.0
+y = x * scale
+update count = count + 1
+output y
+)";
+
+constexpr const char* kSumGraph = "input x: f32[64, 1024]\ny = sum(x, 1)\noutput y\n";
+
+class Command : public testing::Test {
+ protected:
+  struct Finished {
+    int status;
+    std::string out;
+    std::string err;
+  };
+
+  Command() {
+    write("scale.pw", kScaleGraph);
+    write("x.npy", encode_npy(HostTensor::of(f64, {3, 2}, std::vector{1., 2., 3., 4., 5., 6.})));
+  }
+
+  void write(const std::string& name, const std::string& text) const {
+    write_file(folder_ + "/" + name, {text});
+  }
+
+  HostTensor read(const std::string& file, const std::string& name) const {
+    return read_tensors(folder_ + "/" + file).at(name);
+  }
+
+  Finished invoke(const std::string& words) const {
+    const std::string line = "cd '" + folder_ +
+                             "' && POLYWELL_CACHE=on POLYWELL_CACHE_DIR=cache '" +
+                             POLYWELL_COMMAND "' " + words + " >stdout 2>stderr";
+    const int status = std::system(line.c_str());
+    return {WEXITSTATUS(status), read_file(folder_ + "/stdout"), read_file(folder_ + "/stderr")};
+  }
+
+  std::string output_of(const std::string& words) const {
+    const Finished finished = invoke(words);
+    EXPECT_EQ(finished.status, 0) << words << "\n" << finished.err;
+    return finished.out;
+  }
+
+  Parsed json_of(const std::string& words) const {
+    return Parsed::parse(output_of(words + " --json"));
+  }
+
+  std::string folder_ = test::scratch_folder();
+};
+
+TEST_F(Command, RunTakesSizesFromFilesAndWritesOutputsAndUpdates) {
+  EXPECT_THAT(output_of("run scale.pw --input x=x.npy --input count=41 --input scale=-1e1 --check "
+                        "--output out"),
+              HasSubstr("y: bf16[3, 2] = [-10, -20, -30, -40, ...]\n  matches the reference"));
+  EXPECT_EQ(read("out/y.npy", "y").dtype, f32);
+  EXPECT_THAT(read("out/y.npy", "y").values(), ElementsAre(-10, -20, -30, -40, -50, -60));
+  EXPECT_THAT(read("out/count.npy", "count").values(), ElementsAre(42));
+}
+
+TEST_F(Command, RunReadsAndWritesSafetensors) {
+  output_of("run scale.pw --size N=1 --input x=1.5 --input count=0 --output a.safetensors");
+  EXPECT_EQ(read("a.safetensors", "y").dtype, bf16);
+  EXPECT_THAT(read("a.safetensors", "y").values(), ElementsAre(3, 3));
+  output_of("run scale.pw --input a.safetensors --output b.safetensors");
+  EXPECT_THAT(read("b.safetensors", "count").values(), ElementsAre(2));
+}
+
+TEST_F(Command, RunRepeatsItselfUnderOneSeed) {
+  const auto values = [&](const std::string& seed) {
+    output_of("run scale.pw --output out --seed " + seed);
+    return read("out/y.npy", "y").values();
+  };
+  EXPECT_EQ(values("1"), values("1"));
+  EXPECT_NE(values("1"), values("2"));
+}
+
+TEST_F(Command, RunReportsKernelsCountersAndTheCache) {
+  write("sum.pw", kSumGraph);
+  const Parsed report = json_of("run sum.pw --device sim");
+  EXPECT_EQ(report["device"], "sim");
+  EXPECT_EQ(report["cache"], "miss");
+  EXPECT_GT(report["compile_ms"].get<double>(), 0);
+  ASSERT_EQ(report["kernels"].size(), 1);
+  EXPECT_GT(report["kernels"][0]["registers"].get<int>(), 0);
+  EXPECT_EQ(report["counters"]["footprint_bytes"], 64 * 1025 * 4);
+  EXPECT_EQ(report["counters"]["largest_input_reads"], 1.0);
+
+  EXPECT_EQ(json_of("run sum.pw --device sim")["cache"], "disk");
+  EXPECT_EQ(json_of("cache")["plans"], 1);
+  EXPECT_EQ(json_of("cache clear")["plans"], 0);
+}
+
+TEST_F(Command, AFailedCheckIsStatusOne) {
+  write("sum.pw", kSumGraph);
+  const Finished finished = invoke("run sum.pw --check --tolerance 0");
+  EXPECT_EQ(finished.status, 1);
+  EXPECT_THAT(finished.err, HasSubstr("y differs from the reference"));
+}
+
+TEST_F(Command, ASavedPlanRemembersItsSizesAndChip) {
+  EXPECT_EQ(json_of("compile scale.pw --arch sm_80 --size N=5 -o scale.plan")["target"], "sm_80");
+  const Parsed report = json_of("run scale.plan --device sim --check");
+  EXPECT_THAT(report["description"].get<std::string>(), HasSubstr("A100"));
+  EXPECT_EQ(report["results"][1]["shape"], Parsed({5, 2}));
+  EXPECT_EQ(report["results"][1]["check"]["passed"], true);
+}
+
+TEST_F(Command, ExplainShowsWhatFusionSaves) {
+  write("chain.pw", "input x: f32[256]\nt = exp(x)\ny = t + 1\noutput y\n");
+  EXPECT_THAT(output_of("explain chain.pw"), HasSubstr("2048 B, 1.00 times the floor"));
+  const Parsed unfused = json_of("explain chain.pw --no-fuse");
+  EXPECT_EQ(unfused["kernels"].size(), 2);
+  EXPECT_EQ(unfused["cuts"].size(), 1);
+  EXPECT_THAT(output_of("explain chain.pw --dot"), testing::StartsWith("digraph"));
+}
+
+TEST_F(Command, BenchOnTheSimulatorCountsAndNeverTimes) {
+  write("chain.pw", "size H = 8\ninput x: f32[H]\ny = exp(x) + 1\noutput y\n");
+  const Parsed report = json_of("bench . --device sim --sweep H=256,512 --unfused");
+  ASSERT_EQ(report["graphs"].size(), 3);
+  const Parsed& wider = report["graphs"][1];
+  EXPECT_EQ(wider["sizes"]["H"], 512);
+  EXPECT_EQ(wider["counters"]["footprint_bytes"], 4096);
+  EXPECT_EQ(wider["unfused"]["counters"]["footprint_bytes"], 8192);
+  EXPECT_FALSE(wider.contains("median_ms"));
+}
+
+TEST_F(Command, OpsAndDoctorReport) {
+  EXPECT_THAT(output_of("ops"), HasSubstr("softmax(input, dim"));
+  EXPECT_EQ(json_of("doctor")["sim"]["ok"], true);
+}
+
+TEST_F(Command, MistakesGetAStatusAndACause) {
+  write("cut.npy", read_file(folder_ + "/x.npy").substr(0, 130));
+  write("ints.npy", encode_npy(HostTensor::zeros(i64, {3, 2})));
+  const std::tuple<const char*, int, const char*> cases[] = {
+      {"", 2, "subcommand"},
+      {"rnu scale.pw", 2, "rnu"},
+      {"run", 2, "FILE"},
+      {"run scale.pw --device tpu", 2, "expected auto, cuda"},
+      {"run scale.pw --size N", 2, "NAME=N"},
+      {"run scale.pw --size N=-1", 2, "NAME=N"},
+      {"run scale.pw --size N=1e3", 2, "NAME=N"},
+      {"explain scale.pw --dot --json", 2, "excludes"},
+      {"compile scale.pw", 2, "--output"},
+      {"run absent.pw", 1, "absent.pw: No such file"},
+      {"run .", 1, "Is a directory"},
+      {"run scale.pw --size M=3", 1, "M"},
+      {"run scale.pw --size N=4 --input x=x.npy", 1, "[3, 2]"},
+      {"run scale.pw --input z=1", 1, "its inputs are: x, count, scale"},
+      {"run scale.pw --input x=cut.npy", 1, "cut.npy: truncated"},
+      {"run scale.pw --input x=ints.npy", 1, "declared as bf16, but was given as i64"},
+      {"run scale.pw --input count=0.5", 1, "0.5 is not one"},
+      {"run scale.pw --input count=4294967296", 1, "do not fit i32"},
+      {"run scale.pw --input x=1 --input x=2", 1, "given twice"},
+      {"run scale.pw --output x.npy", 1, "cannot write x.npy/"},
+      {"bench scale.pw --sweep Q=1", 1, "no graph has a size named Q"},
+  };
+  for (const auto& [words, status, cause] : cases) {
+    const Finished finished = invoke(words);
+    EXPECT_EQ(finished.status, status) << words;
+    EXPECT_THAT(finished.err, HasSubstr(cause)) << words;
+    EXPECT_EQ(finished.out, "") << words;
+  }
+}
+
+}  // namespace
+}  // namespace polywell::tools

@@ -1,0 +1,114 @@
+#include "tools/workload.h"
+
+#include <fmt/format.h>
+
+#include "reference/evaluate.h"
+#include "support/error.h"
+#include "tools/files.h"
+
+namespace polywell::tools {
+namespace {
+
+using Shapes = std::map<std::string, std::vector<int64_t>>;
+
+/// Floats are rounded. Integers must fit, and nothing changes its kind.
+HostTensor in_declared_dtype(HostTensor given, const frontend::Parameter& parameter) {
+  if (given.dtype == parameter.dtype) return given;
+  const bool floats = is_floating(given.dtype) && is_floating(parameter.dtype);
+  if (!floats && !(is_integer(given.dtype) && is_integer(parameter.dtype))) {
+    fail("input {} is declared as {}, but was given as {}", parameter.name,
+         name_of(parameter.dtype), name_of(given.dtype));
+  }
+  HostTensor converted = HostTensor::copy_of(given.view(), parameter.dtype);
+  if (!floats && HostTensor::copy_of(converted.view(), given.dtype).bytes != given.bytes) {
+    fail("input {} holds values that do not fit {}", parameter.name, name_of(parameter.dtype));
+  }
+  return converted;
+}
+
+}  // namespace
+
+Workload::Workload(std::string text, std::string path)
+    : text_(std::move(text)),
+      path_(std::move(path)),
+      file_(frontend::GraphFile::parse(text_, path_)),
+      sizes_(file_.default_sizes()) {}
+
+Workload Workload::parse(std::string text, const std::string& path) {
+  return {std::move(text), path};
+}
+
+Workload Workload::open(const std::string& path) {
+  if (!Plan::is_plan_file(path)) return {read_file(path), path};
+  const Plan plan = Plan::load(path);
+  Workload workload(plan.graph_text(), path);
+  workload.saved_plan_ = plan;
+  Shapes shapes;
+  const std::vector<frontend::Parameter> parameters = workload.parameters();
+  for (size_t k = 0; k < parameters.size(); ++k) {
+    const Dims& sizes = plan.inputs().at(k).example.view.sizes;
+    shapes[parameters[k].name] = {sizes.begin(), sizes.end()};
+  }
+  workload.sizes_ = workload.file_.solve_sizes({}, shapes);
+  return workload;
+}
+
+void Workload::resize(const Sizes& chosen, const NamedTensors& given) {
+  Shapes shapes;
+  for (const auto& [name, tensor] : given) shapes[name] = tensor.sizes;
+  Sizes solved = file_.solve_sizes(chosen, shapes);
+  // The file falls back on its defaults. A size goes back to what it was if the inputs allow that.
+  for (const auto& [name, before] : sizes_) {
+    if (chosen.contains(name) || solved[name] == before) continue;
+    Sizes kept = solved;
+    kept[name] = before;
+    try {
+      solved = file_.solve_sizes(kept, shapes);
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  sizes_ = std::move(solved);
+}
+
+frontend::Parameter Workload::parameter(const std::string& name) const {
+  std::vector<std::string> names;
+  for (const frontend::Parameter& parameter : parameters()) {
+    if (parameter.name == name) return parameter;
+    names.push_back(parameter.name);
+  }
+  fail("{} has no input named '{}'; its inputs are: {}", path_, name, fmt::join(names, ", "));
+}
+
+std::vector<HostTensor> Workload::inputs(NamedTensors given, uint64_t seed) const {
+  std::vector<HostTensor> values;
+  for (const frontend::Parameter& parameter : parameters()) {
+    if (const auto found = given.find(parameter.name); found != given.end()) {
+      values.push_back(in_declared_dtype(std::move(found->second), parameter));
+    } else {
+      const ir::Graph example = file_.example(static_cast<int>(values.size()), sizes_);
+      values.push_back(std::move(reference::evaluate(example, {}, {.seed = seed}).outputs[0]));
+    }
+  }
+  return values;
+}
+
+std::vector<Argument> Workload::specs() const {
+  std::vector<Argument> specs;
+  for (const frontend::Parameter& parameter : parameters()) {
+    specs.push_back(!parameter.is_scalar     ? Argument(spec(parameter.dtype, parameter.sizes))
+                    : parameter.dtype == f64 ? Argument(1.0)
+                                             : Argument(1));
+  }
+  return specs;
+}
+
+Fusion Workload::fusion(const CompileOptions& options) const {
+  return Fusion::parse(text_, options, {sizes_.begin(), sizes_.end()}, path_);
+}
+
+Plan Workload::plan(Arguments arguments, Device device, const CompileOptions& options) const {
+  return saved_plan_ ? *saved_plan_ : fusion(options).plan(arguments, device);
+}
+
+}  // namespace polywell::tools

@@ -2,9 +2,9 @@
 #include <filesystem>
 
 #include "support/error.h"
+#include "support/files.h"
 #include "tools/commands.h"
 #include "tools/execution.h"
-#include "tools/files.h"
 #include "tools/timer.h"
 
 namespace polywell::tools {
@@ -137,7 +137,7 @@ BenchReport bench(const std::vector<std::string>& paths, const GraphFlags& graph
                  report.rows.back().label());
     }
   }
-  if (has_time && !flags.plot.empty()) write_file(flags.plot, {to_svg(report)});
+  if (has_time && !flags.plot.empty()) replace_file(flags.plot, to_svg(report));
   return report;
 }
 

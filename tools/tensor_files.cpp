@@ -7,7 +7,7 @@
 
 #include "polywell/view.h"
 #include "support/error.h"
-#include "tools/files.h"
+#include "support/files.h"
 
 namespace polywell::tools {
 
@@ -24,10 +24,11 @@ NamedTensors read_tensors(const std::string& path) {
 }
 
 void write_tensors(const std::string& path, const NamedTensors& tensors) {
-  if (path.ends_with(".safetensors")) return write_file(path, {encode_safetensors(tensors)});
+  if (path.ends_with(".safetensors")) return replace_file(path, encode_safetensors(tensors));
+  make_directory(path);
   for (const auto& [name, tensor] : tensors) {
     if (name.find('/') != std::string::npos) fail("'{}' cannot be the name of a file", name);
-    write_file(fmt::format("{}/{}.npy", path, name), {encode_npy(tensor)});
+    replace_file(fmt::format("{}/{}.npy", path, name), encode_npy(tensor));
   }
 }
 

@@ -4,7 +4,7 @@
 
 #include "reference/evaluate.h"
 #include "support/error.h"
-#include "tools/files.h"
+#include "support/files.h"
 
 namespace polywell::tools {
 namespace {

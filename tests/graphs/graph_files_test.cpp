@@ -14,8 +14,8 @@
 #include <sstream>
 
 #include "polywell/error.h"
+#include "support/files.h"
 #include "tests/harness/harness.h"
-#include "tools/files.h"
 
 namespace polywell::test {
 namespace {
@@ -42,7 +42,7 @@ std::vector<GraphCase> cases_in(const std::string& folder) {
   std::vector<GraphCase> cases;
   for (const auto& path : std::set<std::filesystem::path>(begin(entries), end(entries))) {
     if (path.extension() != ".pw") continue;
-    const GraphCase unsized{path.stem(), tools::read_file(path)};
+    const GraphCase unsized{path.stem(), read_file(path)};
     cases.push_back(unsized);
     for (const std::string& word : note_words(unsized.text, "check")) {
       if (word == "|") {

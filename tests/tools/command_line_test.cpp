@@ -6,8 +6,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "support/files.h"
 #include "tests/harness/harness.h"
-#include "tools/files.h"
 #include "tools/tensor_files.h"
 
 namespace polywell::tools {
@@ -43,7 +43,7 @@ class Command : public testing::Test {
   }
 
   void write(const std::string& name, const std::string& text) const {
-    write_file(folder_ + "/" + name, {text});
+    replace_file(folder_ + "/" + name, text);
   }
 
   HostTensor read(const std::string& file, const std::string& name) const {

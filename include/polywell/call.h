@@ -59,7 +59,7 @@ struct OpDescription {
   struct Parameter {
     std::string name;
     std::optional<std::string> default_value;  ///< As written in a graph file.
-    bool keyword_only = false;
+    bool is_variadic = false;  ///< A list that may also be spread, as in `zeros(2, 3)`.
   };
 
   std::string name;

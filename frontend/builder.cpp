@@ -1,0 +1,290 @@
+#include "frontend/builder.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "support/error.h"
+
+namespace polywell::frontend {
+
+using ir::Expr;
+using ir::ScalarOp;
+
+namespace {
+
+Val add_node(ir::Operation operation, DType dtype, const ir::Shape& shape,
+             std::vector<ir::NodeId> operands = {}) {
+  return Trace::current().add(std::move(operation), dtype, shape, std::move(operands));
+}
+
+ir::Shape shape_of(const Factor& factor) {
+  return factor.value ? factor.value.shape() : ir::Shape{};
+}
+
+DType dtype_of(const Factor& a, const Factor& b) { return (a.value ? a : b).value.dtype(); }
+
+ir::NodeId spread(const Factor& factor, DType dtype, const ir::Shape& shape) {
+  return (factor.value ? broadcast(factor.value, shape) : constant(dtype, factor.number, shape))
+      .node;
+}
+
+/// Whether an axis of size `from` broadcasts to `to` by repeating its one element.
+bool stretches(const Expr& from, const Expr& to) {
+  if (from == 1) return true;
+  return from != to && example(from) == 1 && example(to) != 1 &&
+         equal(from, 1, "an axis broadcasts");
+}
+
+}  // namespace
+
+ir::Sizes& sizes() { return Trace::current().sizes(); }
+
+int64_t example(const Expr& expr) {
+  const auto value = expr.constant();
+  return value ? *value : sizes().example(expr);
+}
+
+bool equal(const Expr& a, const Expr& b, std::string_view reason) {
+  if (a.constant() && b.constant()) return a == b;
+  return a == b || sizes().equal(a, b, reason);
+}
+
+bool at_most(const Expr& a, const Expr& b, std::string_view reason) {
+  if (a.constant() && b.constant()) return a.offset() <= b.offset();
+  return sizes().at_most(a, b, reason);
+}
+
+bool same_shape(const ir::Shape& a, const ir::Shape& b) {
+  return std::ranges::equal(
+      a, b, [](const Expr& x, const Expr& y) { return equal(x, y, "two shapes are the same"); });
+}
+
+ir::Shape settle(ir::Shape shape) {
+  check_shape(shape);
+  for (Expr& extent : shape) {
+    if (example(extent) > 0) {
+      at_most(1, extent, "an axis is not empty");
+    } else {
+      equal(extent, 0, "an axis is empty");
+      extent = 0;
+    }
+  }
+  return sizes().resolve(shape);
+}
+
+bool is_empty(const ir::Shape& shape) { return std::ranges::find(shape, Expr(0)) != shape.end(); }
+
+int wrap_axis(int64_t axis, int rank) {
+  const int count = std::max(rank, 1);
+  if (axis < -count || axis >= count) {
+    fail("axis {} is out of range: expected {} to {}", axis, -count, count - 1);
+  }
+  return static_cast<int>(axis < 0 ? axis + count : axis);
+}
+
+AxisList axis_range(int first, int end) {
+  AxisList axes(std::max(end - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+Val constant(DType dtype, double value, const ir::Shape& shape) {
+  return constant(ir::Number::of(dtype, value), shape);
+}
+
+Val constant(const ir::Number& value, const ir::Shape& shape) {
+  return add_node(ir::Constant{{value}}, value.dtype, shape);
+}
+
+Val iota(const Expr& value, DType dtype, const ir::Shape& shape) {
+  const auto known = is_empty(shape) ? 0 : value.constant();
+  if (!known) return add_node(ir::Iota{value}, dtype, shape);
+  return constant(ir::Number::of_integer(dtype, dtype == boolean ? *known >= 0 : *known), shape);
+}
+
+std::optional<double> constant_value(Val x) {
+  const auto* known = Trace::current().graph()[x.node].as<ir::Constant>();
+  if (known == nullptr || known->elements.size() != 1) return std::nullopt;
+  return known->elements[0].value();
+}
+
+Val convert(Val x, DType dtype) {
+  if (x.dtype() == dtype) return {x.node};
+  return add_node(ir::Map{ScalarOp::Cast}, dtype, x.shape(), {x.node});
+}
+
+Val reinterpret(Val x, DType dtype) {
+  if (x.dtype() == dtype) return {x.node};
+  return add_node(ir::Map{ScalarOp::Bitcast}, dtype, x.shape(), {x.node});
+}
+
+Val map(ScalarOp op, Val x) { return add_node(ir::Map{op}, x.dtype(), x.shape(), {x.node}); }
+
+Val map(ScalarOp op, Factor a, Factor b) {
+  const DType dtype = dtype_of(a, b);
+  const ir::Shape shape = broadcast_shapes(shape_of(a), shape_of(b));
+  return add_node(ir::Map{op}, ir::info(op).is(ir::kCompares) ? boolean : dtype, shape,
+                  {spread(a, dtype, shape), spread(b, dtype, shape)});
+}
+
+Val choose(Val condition, Factor a, Factor b) {
+  const DType dtype = dtype_of(a, b);
+  const ir::Shape shape =
+      broadcast_shapes(condition.shape(), broadcast_shapes(shape_of(a), shape_of(b)));
+  return add_node(
+      ir::Map{ScalarOp::Where}, dtype, shape,
+      {broadcast(condition, shape).node, spread(a, dtype, shape), spread(b, dtype, shape)});
+}
+
+Val reindex(Val x, const ir::Shape& shape, const ir::Index& index, std::vector<Expr> valid,
+            Val otherwise) {
+  if (is_empty(shape)) return constant(x.dtype(), 0, shape);
+  if (is_empty(x.shape())) return broadcast(otherwise, shape);
+  std::erase_if(valid, ir::provably_nonnegative);
+  std::vector<ir::NodeId> operands = {x.node};
+  if (!valid.empty()) operands.push_back(broadcast(otherwise, shape).node);
+  return add_node(ir::Reindex{index, std::move(valid)}, x.dtype(), shape, std::move(operands));
+}
+
+ir::Shape broadcast_shapes(const ir::Shape& a, const ir::Shape& b) {
+  if (a == b || b.empty()) return a;
+  const bool a_is_longer = a.size() >= b.size();
+  ir::Shape result = a_is_longer ? a : b;
+  auto extent = result.rbegin();
+  for (auto x = a.rbegin(), y = b.rbegin(); x != a.rend() && y != b.rend(); ++x, ++y, ++extent) {
+    if (stretches(*x, *y)) {
+      *extent = *y;
+    } else if (stretches(*y, *x) || equal(*x, *y, "two operands have the same size")) {
+      *extent = *x;
+    } else {
+      fail("the shapes {} and {} do not broadcast: sizes {} and {} differ", describe(a),
+           describe(b), example(*x), example(*y));
+    }
+  }
+  check_shape(result);
+  return sizes().resolve(result);
+}
+
+Val broadcast(Val x, const ir::Shape& shape) {
+  const ir::Shape from = x.shape();
+  const ir::Shape to = sizes().resolve(shape);
+  if (from == to) return {x.node};
+  const auto refuse = [&] {
+    fail("the shape {} does not broadcast to {}", describe(from), describe(to));
+  };
+  if (from.size() > to.size()) refuse();
+  ir::Index index;
+  for (const Expr& extent : from) {
+    const int axis = static_cast<int>(to.size() - from.size() + index.size());
+    const bool repeats = stretches(extent, to[axis]);
+    if (!repeats && !equal(extent, to[axis], "two operands have the same size")) refuse();
+    index.push_back(repeats ? 0 : Expr::axis(axis, to[axis]));
+  }
+  return reindex(x, to, index);
+}
+
+Val insert_axes(Val x, const AxisList& axes) {
+  if (axes.empty()) return x;
+  ir::Shape shape = x.shape();
+  for (const int axis : axes) shape.insert(shape.begin() + axis, 1);
+  check_shape(shape);
+  ir::Index index = ir::identity_index(shape);
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) index.erase(index.begin() + *axis);
+  return reindex(x, shape, index);
+}
+
+Val drop_axes(Val x, const AxisList& axes) {
+  if (axes.empty()) return x;
+  ir::Shape shape = x.shape();
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) shape.erase(shape.begin() + *axis);
+  ir::Index index = ir::identity_index(shape);
+  for (const int axis : axes) index.insert(index.begin() + axis, 0);
+  return reindex(x, shape, index);
+}
+
+Val permute_axes(Val x, const AxisList& order) {
+  const ir::Shape from = x.shape();
+  ir::Shape shape;
+  ir::Index index(from.size());
+  for (const int axis : order) {
+    index[axis] = Expr::axis(static_cast<int>(shape.size()), from[axis]);
+    shape.push_back(from[axis]);
+  }
+  return reindex(x, shape, index);
+}
+
+Val swap_axes(Val x, int a, int b) {
+  if (a == b) return x;
+  AxisList order = axis_range(0, x.rank());
+  std::swap(order[a], order[b]);
+  return permute_axes(x, order);
+}
+
+Val narrow(Val x, int axis, const Expr& start, const Expr& length, const Expr& step) {
+  ir::Shape shape = x.shape();
+  shape[axis] = length;
+  shape = settle(shape);
+  ir::Index index = ir::identity_index(shape);
+  index[axis] = start + index[axis] * step;
+  return reindex(x, shape, index);
+}
+
+Val concatenate(std::span<const Val> parts, int axis) {
+  ir::Shape shape = parts[0].shape();
+  for (const Val& part : parts.subspan(1)) shape[axis] = shape[axis] + part.shape()[axis];
+  shape = settle(shape);
+  const ir::Index at = ir::identity_index(shape);
+
+  Val rest = constant(parts[0].dtype(), 0, shape);
+  Expr end = shape[axis];
+  for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
+    const Expr start = end - part->shape()[axis];
+    ir::Index index = at;
+    index[axis] = at[axis] - start;
+    rest = reindex(*part, shape, index, {index[axis], end - 1 - at[axis]}, rest);
+    end = start;
+  }
+  return rest;
+}
+
+Val gather_along(Val x, int axis, Val index) {
+  const ir::Shape shape = index.shape();
+  if (is_empty(shape)) return constant(x.dtype(), 0, shape);
+  if (is_empty(x.shape())) fail("every index is outside the empty axis {}", axis);
+  return add_node(ir::Gather{axis}, x.dtype(), shape, {x.node, index.node});
+}
+
+Val reduce(ir::Combiner combiner, Val x, const AxisList& axes) {
+  const bool finds_position = combiner == ir::Combiner::ArgMax || combiner == ir::Combiner::ArgMin;
+  ir::Shape shape = x.shape();
+  if (axes.empty()) return finds_position ? constant(i64, 0, shape) : x;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) shape.erase(shape.begin() + *axis);
+  const DType dtype = finds_position ? i64 : x.dtype();
+  return insert_axes(add_node(ir::Reduce{combiner, axes}, dtype, shape, {x.node}), axes);
+}
+
+Expr count_over(Val x, const AxisList& axes) {
+  const ir::Shape shape = x.shape();
+  Expr count = 1;
+  for (const int axis : axes) count = count * shape[axis];
+  return count;
+}
+
+Val mean_over(Val x, const AxisList& axes) {
+  return sum_over(x, axes) / convert(iota(count_over(x, axes)), x.dtype());
+}
+
+Moments::Moments(Val x, const AxisList& axes)
+    : count(count_over(x, axes)),
+      mean(mean_over(x, axes)),
+      centred(x - mean),
+      squares(sum_over(centred * centred, axes)) {}
+
+Val Moments::variance(double correction) const {
+  const Val freedom = correction == 0 || correction == 1
+                          ? iota(ir::max(count - static_cast<int64_t>(correction), 0))
+                          : max(convert(iota(count), f64) - correction, 0);
+  return squares / convert(freedom, squares.dtype());
+}
+
+}  // namespace polywell::frontend

@@ -1,0 +1,353 @@
+#include "frontend/graph_file.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <set>
+#include <system_error>
+
+#include "frontend/interpreter.h"
+#include "frontend/limits.h"
+#include "frontend/located.h"
+#include "frontend/op_table.h"
+
+namespace polywell::frontend {
+namespace {
+
+using Kind = Statement::Kind;
+
+std::string stem_of(std::string_view path) {
+  path.remove_prefix(path.find_last_of('/') + 1);
+  return std::string(path.substr(0, path.rfind('.')));
+}
+
+/// One walk through a script, under a trace of its own.
+class Walk {
+ public:
+  enum class Sizes : uint8_t {
+    Numbers,
+    Symbols,   ///< But for 0 and 1, as always.
+    Unknowns,  ///< A number where one is given, and else a symbol, even if its default is 0 or 1.
+  };
+
+  Walk(const Script& script, const SizeValues& given, Sizes mode, int first_stream = 0)
+      : script_(script),
+        given_(given),
+        mode_(mode),
+        trace_(stem_of(script.path), first_stream),
+        scope_(script.path) {}
+
+  /// Runs the sizes and the assignments that need no tensor, before the statement at `end`.
+  /// `on_input` sees each input.
+  void declare(size_t end, const std::function<void(const Statement&)>& on_input = {}) {
+    for (const Statement& statement : std::span(script_.statements).first(end)) {
+      at(statement, [&] {
+        if (statement.kind == Kind::Size) return declare_size(statement);
+        if (statement.kind == Kind::Input && on_input) on_input(statement);
+        if (statement.kind == Kind::Assign && scope_.is_plain(*statement.value)) {
+          scope_.assign(statement);
+        } else if (statement.kind == Kind::Input || statement.kind == Kind::Assign) {
+          for (const std::string& name : statement.names) scope_.forget(name);
+        }
+      });
+    }
+  }
+
+  TracedGraph run() {
+    for (const Statement& statement : script_.statements)
+      at(statement, [&] { execute(statement); });
+    std::vector<Trace::Returned> returned;
+    std::set<std::string> names;
+    for (const Statement& statement : script_.statements) {
+      if (statement.kind != Kind::Output) continue;
+      for (const std::string& name : statement.names) {
+        at(statement, [&] {
+          if (!names.insert(name).second) fail("'{}' is already an output", name);
+          // An updated input is a result under its own name anyway.
+          const auto input = inputs_.find(name);
+          if (input != inputs_.end() && trace_.is_updated(trace_.slot(input->second).argument))
+            return;
+          returned.push_back({name, as_tensor(name, scope_.find(name), statement)});
+        });
+      }
+    }
+    if (returned.empty() && trace_.graph().updates.empty()) {
+      fail("{}: the graph has no output and no update", script_.path);
+    }
+    return trace_.finish(returned);
+  }
+
+  ir::Graph example(const Statement& input) {
+    return at(input, [&] {
+      Shape shape;
+      for (const ir::Expr& extent : shape_of(input)) shape.push_back(Trace::size_of(extent));
+      Value value;
+      if (input.value) {
+        value = as_tensor("example", scope_.evaluate(*input.value), input, input.dtype);
+      } else if (is_floating(input.dtype)) {
+        value = apply("randn", {shape}, input);
+      } else {
+        value = apply("randint", {input.dtype == boolean ? 2 : 10, shape}, input);
+      }
+      const Val typed = convert(Argument("example", value).operand(), input.dtype);
+      const Tensor result = trace_.tensor_of(broadcast(typed, shape_of(input)));
+      return trace_.finish({{input.names[0], result}}).graph;
+    });
+  }
+
+  ir::Shape shape_of(const Statement& input) {
+    ir::Shape shape;
+    for (const Expression& axis : input.shape) {
+      const Value value = scope_.evaluate(axis);
+      shape.push_back(Argument("shape", value).extent());
+    }
+    if (mode_ != Sizes::Unknowns) check_shape(shape);
+    return shape;
+  }
+
+  const SizeValues& values() const { return values_; }
+
+ private:
+  template <class Body>
+  auto at(const Statement& statement, const Body& body) -> decltype(body()) {
+    trace_.set_origin("input", {script_.path, statement.line});
+    return located({script_.path, statement.line}, "", body);
+  }
+
+  Value apply(std::string_view op, const std::vector<Value>& arguments,
+              const Statement& statement) {
+    return call(op, arguments, {}, {script_.path, statement.line});
+  }
+
+  /// Numbers and lists of them become tensors.
+  Tensor as_tensor(std::string_view name, const Value& value, const Statement& statement,
+                   const Value& dtype = {}) {
+    if (const auto* tensor = value.as<Tensor>()) return *tensor;
+    const Argument argument(name, value);
+    const bool is_example = !dtype.is_none();
+    if (!argument.literal() && !argument.is_extent() && !(is_example && argument.is_list())) {
+      argument.refuse("a tensor or a number");
+    }
+    return *apply("tensor", {value, dtype}, statement).as<Tensor>();
+  }
+
+  void execute(const Statement& statement) {
+    switch (statement.kind) {
+      case Kind::Size: return declare_size(statement);
+      case Kind::Assign: return scope_.assign(statement);
+      case Kind::Output: return;
+      case Kind::Input: {
+        const std::string& name = statement.names[0];
+        if (values_.contains(name) || inputs_.contains(name))
+          fail("'{}' is already declared", name);
+        inputs_[name] = trace_.add_argument(name, statement.dtype, settle(shape_of(statement)),
+                                            statement.is_scalar);
+        return scope_.set(name, inputs_[name]);
+      }
+      case Kind::Update: {
+        const auto input = inputs_.find(statement.names[0]);
+        if (input == inputs_.end())
+          fail("'{}' is no input, so it cannot be updated", statement.names[0]);
+        apply("update", {input->second, scope_.evaluate(*statement.value)}, statement);
+      }
+    }
+  }
+
+  void declare_size(const Statement& statement) {
+    const std::string& name = statement.names[0];
+    if (values_.contains(name) || inputs_.contains(name)) fail("'{}' is already declared", name);
+    const auto given = given_.find(name);
+    const Value value = given != given_.end() ? given->second : scope_.evaluate(*statement.value);
+    const int64_t size = frontend::example(Argument(name, value).extent());
+    if (size < 0 || size > kMaxElements) fail("{} = {} is not from 0 to 2^48", name, size);
+    values_[name] = size;
+
+    const bool is_unknown = mode_ == Sizes::Unknowns && given == given_.end();
+    if (!is_unknown && mode_ != Sizes::Symbols) return scope_.set(name, size);
+    scope_.set(name,
+               Trace::size_of(sizes().symbol(name, std::max<int64_t>(size, is_unknown ? 2 : 0))));
+  }
+
+  const Script& script_;
+  const SizeValues& given_;
+  Sizes mode_;
+  Trace trace_;
+  Scope scope_;
+  SizeValues values_;
+  std::map<std::string, Tensor> inputs_;
+};
+
+SizeValues with_defaults(const Script& script, const SizeValues& given) {
+  const auto last = std::ranges::find(script.statements.rbegin(), script.statements.rend(),
+                                      Kind::Size, &Statement::kind);
+  Walk walk(script, given, Walk::Sizes::Numbers);
+  walk.declare(script.statements.rend() - last);
+  return walk.values();
+}
+
+size_t end_of_inputs(const Script& script) {
+  return script.inputs.empty() ? 0 : script.inputs.back() + 1;
+}
+
+/// An axis as declared, and its size as given.
+using Equation = std::pair<ir::Expr, int64_t>;
+
+std::set<std::string> unknowns_of(const ir::Expr& extent, const SizeValues& known) {
+  std::set<std::string> names;
+  ir::for_each_atom(extent, [&](const ir::Atom& atom) {
+    if (atom.is_variable() && !known.contains(atom.name)) names.insert(atom.name);
+  });
+  return names;
+}
+
+/// The value of the one unknown: its default if that fits, else the least that does.
+std::optional<int64_t> solve(const Equation& equation, const SizeValues& known, int64_t fallback) {
+  const auto extent_at = [&](int64_t guess) {
+    return ir::evaluate(equation.first, [&](const ir::Atom& variable) {
+      return known.contains(variable.name) ? known.at(variable.name) : guess;
+    });
+  };
+  bool divides = false;
+  ir::for_each_atom(equation.first, [&](const ir::Atom& atom) {
+    const bool is_division = atom.kind == ir::Atom::Kind::Div || atom.kind == ir::Atom::Kind::Mod;
+    divides = divides || (is_division && !atom.right.constant());
+  });
+  if (divides) return std::nullopt;
+  if (extent_at(fallback) == equation.second) return fallback;
+
+  // Axes grow with their sizes, so double and then bisect.
+  int64_t low = 0, high = 1;
+  while (extent_at(high) < equation.second && high < kMaxElements) high *= 2;
+  while (low < high) {
+    const int64_t middle = (low + high) / 2;
+    if (extent_at(middle) < equation.second) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return extent_at(low) == equation.second ? std::optional(low) : std::nullopt;
+}
+
+void solve_all(const std::vector<Equation>& equations, const SizeValues& defaults,
+               SizeValues& known) {
+  for (bool has_progressed = true; has_progressed;) {
+    has_progressed = false;
+    std::string open;
+    for (const Equation& equation : equations) {
+      const std::set<std::string> unknowns = unknowns_of(equation.first, known);
+      if (unknowns.empty()) continue;
+      const std::string& name = *unknowns.begin();
+      const auto value =
+          unknowns.size() == 1 ? solve(equation, known, defaults.at(name)) : std::nullopt;
+      if (value) {
+        known[name] = *value;
+        has_progressed = true;
+      } else if (open.empty()) {
+        open = name;
+      }
+    }
+    // Where only products such as G * K are known, a default settles the first factor.
+    if (!has_progressed && !open.empty())
+      has_progressed = known.emplace(open, defaults.at(open)).second;
+  }
+}
+
+std::string shape_text(const std::vector<int64_t>& sizes) {
+  return ir::to_string(ir::Shape(sizes.begin(), sizes.end()));
+}
+
+}  // namespace
+
+GraphFile GraphFile::read(const std::string& path) {
+  const auto close = [](FILE* file) { std::fclose(file); };
+  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"));
+  std::string text;
+  char block[1 << 16];
+  while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0 &&
+         std::ssize(text) <= kMaxFileBytes) {
+    text.append(block, std::fread(block, 1, sizeof block, file.get()));
+  }
+  if (!file || std::ferror(file.get()) != 0) {
+    fail("{}: cannot read the file: {}", path, std::generic_category().message(errno));
+  }
+  return parse(text, path);
+}
+
+GraphFile GraphFile::parse(std::string_view text, const std::string& path) {
+  if (std::ssize(text) > kMaxFileBytes) {
+    fail("{}: the file passes the limit of {} MiB", path, kMaxFileBytes >> 20);
+  }
+  return GraphFile(std::make_shared<const Script>(parse_script(text, path)));
+}
+
+SizeValues GraphFile::default_sizes() const { return with_defaults(*script_, {}); }
+
+SizeValues GraphFile::solve_sizes(const SizeValues& overrides,
+                                  const std::map<std::string, std::vector<int64_t>>& shapes) const {
+  const SizeValues defaults = with_defaults(*script_, overrides);
+  std::vector<std::string_view> names;
+  for (const auto& entry : defaults) names.push_back(entry.first);
+  for (const auto& [name, value] : overrides) {
+    if (!defaults.contains(name)) {
+      fail("{}: there is no size '{}'{}", script_->path, name, suggestion(name, names));
+    }
+  }
+
+  std::vector<Equation> equations;
+  std::map<std::string, std::string> declared;
+  Walk walk(*script_, overrides, Walk::Sizes::Unknowns);
+  walk.declare(end_of_inputs(*script_), [&](const Statement& input) {
+    const auto given = shapes.find(input.names[0]);
+    if (given == shapes.end()) return;
+    const ir::Shape shape = walk.shape_of(input);
+    check_shape({given->second.begin(), given->second.end()});
+    declared[given->first] = ir::to_string(shape);
+    for (size_t k = 0; k < shape.size() && shape.size() == given->second.size(); ++k) {
+      equations.emplace_back(shape[k], given->second[k]);
+    }
+  });
+  for (const auto& entry : shapes) {
+    if (!declared.contains(entry.first))
+      fail("{}: there is no input '{}'", script_->path, entry.first);
+  }
+
+  SizeValues known = overrides;
+  solve_all(equations, defaults, known);
+  const std::vector<Parameter> solved = inputs(known);
+  for (size_t k = 0; k < solved.size(); ++k) {
+    const auto given = shapes.find(solved[k].name);
+    if (given == shapes.end() || given->second == solved[k].sizes) continue;
+    const std::string expected = shape_text(solved[k].sizes), &written = declared[given->first];
+    throw LocatedError({script_->path, script_->statements[script_->inputs[k]].line},
+                       fmt::format("input '{}' has the shape {}, but is declared as {}{}",
+                                   given->first, shape_text(given->second), written,
+                                   written == expected ? "" : ", here " + expected));
+  }
+  return with_defaults(*script_, known);
+}
+
+std::vector<Parameter> GraphFile::inputs(const SizeValues& sizes) const {
+  std::vector<Parameter> parameters;
+  Walk walk(*script_, sizes, Walk::Sizes::Numbers);
+  walk.declare(end_of_inputs(*script_), [&](const Statement& input) {
+    Parameter parameter{.name = input.names[0], .dtype = input.dtype, .is_scalar = input.is_scalar};
+    for (const ir::Expr& extent : walk.shape_of(input)) parameter.sizes.push_back(extent.offset());
+    parameters.push_back(std::move(parameter));
+  });
+  return parameters;
+}
+
+TracedGraph GraphFile::trace(const SizeValues& sizes) const {
+  return Walk(*script_, sizes, Walk::Sizes::Symbols).run();
+}
+
+ir::Graph GraphFile::example(int input, const SizeValues& sizes) const {
+  constexpr int kStreamsPerExample = 16, kHalf = ir::Random::kStreams / 2;
+  const int position = script_->inputs.at(input);
+  Walk walk(*script_, sizes, Walk::Sizes::Numbers, kHalf + input * kStreamsPerExample % kHalf);
+  walk.declare(position);
+  return walk.example(script_->statements[position]);
+}
+
+}  // namespace polywell::frontend

@@ -1,0 +1,200 @@
+// Arithmetic, rounding and the functions of real numbers.
+
+#include <cmath>
+#include <limits>
+
+#include "frontend/promotion.h"
+#include "support/error.h"
+
+namespace polywell::frontend {
+namespace {
+
+using enum ir::ScalarOp;
+
+/// x times the argument, which costs nothing if that is 1.
+Val scaled(Val x, const Promoted& operands, const Argument& factor) {
+  if (!factor.is_given()) factor.refuse("a number");
+  return factor.literal() == 1 ? x : x * operands.coefficient(factor);
+}
+
+Outcome define_add(const Arguments& a) {
+  const Promoted x(Rule::Any, {a["input"].operand(), a["other"].operand()});
+  return x.finish(x[0] + scaled(x[1], x, a["alpha"]));
+}
+
+Outcome define_sub(const Arguments& a) {
+  const Val left = a["input"].operand(), right = a["other"].operand();
+  if ((left.dtype() == boolean && !left.is_scalar) ||
+      (right.dtype() == boolean && !right.is_scalar)) {
+    fail("not defined for the dtype bool; cast it, or use logical_not or logical_xor");
+  }
+  const Promoted x(Rule::Number, {left, right});
+  return x.finish(x[0] - scaled(x[1], x, a["alpha"]));
+}
+
+Outcome define_div(const Arguments& a) {
+  const bool rounds = a["rounding_mode"].is_given();
+  const Promoted x(rounds ? Rule::Number : Rule::ToFloat,
+                   {a["input"].operand(), a["other"].operand()});
+  if (!rounds) return x.finish(x[0] / x[1]);
+  if (a["rounding_mode"].choice({"trunc", "floor"}) == "floor") {
+    return x.finish(map(FloorDiv, x[0], x[1]));
+  }
+  return x.finish(is_floating(x.dtype()) ? map(Trunc, x[0] / x[1]) : map(TruncDiv, x[0], x[1]));
+}
+
+Outcome define_addcmul(const Arguments& a) {
+  const Promoted x(Rule::Number,
+                   {a["input"].operand(), a["tensor1"].operand(), a["tensor2"].operand()});
+  return x.finish(x[0] + scaled(x[1], x, a["value"]) * x[2]);
+}
+
+Outcome define_addcdiv(const Arguments& a) {
+  const Promoted x(Rule::Float,
+                   {a["input"].operand(), a["tensor1"].operand(), a["tensor2"].operand()});
+  return x.finish(x[0] + scaled(x[1], x, a["value"]) / x[2]);
+}
+
+Val multiplied_out(Val x, int exponent) {
+  if (exponent == 1) return x;
+  const Val half = multiplied_out(x, exponent / 2);
+  return exponent % 2 == 0 ? half * half : half * half * x;
+}
+
+/// Absent if no cheaper form is known.
+Val constant_power(Val x, double exponent) {
+  // Each product adds half an ulp of error.
+  constexpr int kMostFactors = 8;
+  if (exponent == 0) return constant(x.dtype(), 1, x.shape());
+  if (exponent == 0.5) return sqrt(x);
+  if (exponent == -0.5) return rsqrt(x);
+  if (exponent != std::trunc(exponent) || exponent < -2 || exponent > kMostFactors) return {};
+  const Val power = multiplied_out(x, static_cast<int>(std::abs(exponent)));
+  return exponent < 0 ? map(Reciprocal, power) : power;
+}
+
+Outcome define_pow(const Arguments& a) {
+  Val base = a["input"].operand();
+  const std::optional<double> exponent = a["exponent"].literal();
+  const bool is_negative = exponent && *exponent < 0;
+  if (base.is_scalar && is_negative) base = {convert(base, f64).node, true};
+  const Promoted x(Rule::Any, {base, a["exponent"].operand()});
+  if (is_negative && !is_floating(x.dtype())) fail("integers have no negative integer powers");
+  const Val cheap = exponent ? constant_power(x[0], *exponent) : Val{};
+  return x.finish(cheap ? cheap : map(Pow, x[0], x[1]));
+}
+
+Outcome define_clamp(const Arguments& a) {
+  const auto bound = [&](std::string_view name) {
+    return a[name].is_given() ? a[name].operand() : Val{};
+  };
+  const Promoted x(Rule::Select, {a["input"].operand(), bound("min"), bound("max")});
+  if (!x[1] && !x[2]) fail("at least one of 'min' and 'max' must be given");
+  const Val raised = x[1] ? max(x[0], x[1]) : x[0];
+  return x.finish(x[2] ? min(raised, x[2]) : raised);
+}
+
+Outcome define_round(const Arguments& a) {
+  const int64_t decimals = a["decimals"].integer();
+  const Promoted x(decimals == 0 ? Rule::Number : Rule::Float, {a["input"].operand()});
+  if (decimals == 0) return x.finish(is_floating(x.dtype()) ? map(Round, x[0]) : x[0]);
+  const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  return x.finish(decimals > 0 ? map(Round, x[0] * scale) / scale
+                               : map(Round, x[0] / scale) * scale);
+}
+
+template <ir::ScalarOp kRounding>
+Val to_whole(Val x) {
+  return is_floating(x.dtype()) ? map(kRounding, x) : x;
+}
+
+Val sign_of(Val x) { return convert(x > 0, x.dtype()) - convert(x < 0, x.dtype()); }
+
+/// From the nearer end, so that the weights 0 and 1 give the ends exactly.
+Val interpolate(Val start, Val end, Val weight) {
+  const Val span = end - start;
+  return choose(abs(weight) < 0.5, start + weight * span, end - span * (1 - weight));
+}
+
+Val log_of_exp_sum(Val a, Val b) {
+  const Val is_infinite_tie = (a == b) & (abs(a) == std::numeric_limits<double>::infinity());
+  return choose(is_infinite_tie, a, max(a, b) + log1p(exp(-abs(a - b))));
+}
+
+Val log_odds(Val x, Val eps) {
+  if (eps) x = choose(x < eps, eps, min(x, 1 - eps));
+  return log(x / (1 - x));
+}
+
+}  // namespace
+
+OpRows arithmetic_ops() {
+  return {
+      {"add(input, other, alpha=1)", define_add},
+      {"sub|subtract(input, other, alpha=1)", define_sub},
+      pointwise("mul|multiply(input, other)", Rule::Any, Mul),
+      {"div|divide|true_divide(input, other, rounding_mode=None)", define_div},
+      pointwise("floor_divide(input, other)", Rule::Number, FloorDiv),
+      pointwise("remainder(input, other)", Rule::Number, Remainder),
+      pointwise("fmod(input, other)", Rule::Number, Fmod),
+      {"pow(input, exponent)", define_pow},
+      pointwise("neg|negative(input)", Rule::Number, Neg),
+      pointwise("abs|absolute(input)", Rule::Number, Abs),
+      pointwise("sign|sgn(input)", Rule::Any, sign_of),
+      pointwise("copysign(input, other)", Rule::ToFloat, Copysign),
+      pointwise("square(input)", Rule::Number, [](Val x) { return x * x; }),
+      pointwise("reciprocal(input)", Rule::ToFloat, Reciprocal),
+      pointwise("sqrt(input)", Rule::ToFloat, Sqrt),
+      pointwise("rsqrt(input)", Rule::ToFloat, Rsqrt),
+      pointwise("hypot(input, other)", Rule::Float, Hypot),
+      pointwise("maximum(input, other)", Rule::Select, Max),
+      pointwise("minimum(input, other)", Rule::Select, Min),
+      pointwise("fmax(input, other)", Rule::Select,
+                [](Val a, Val b) { return choose((a < b) | (a != a), b, a); }),
+      pointwise("fmin(input, other)", Rule::Select,
+                [](Val a, Val b) { return choose((b < a) | (a != a), b, a); }),
+      {"clamp|clip(input, min=None, max=None)", define_clamp},
+      pointwise("clamp_min(input, min)", Rule::Select, Max),
+      pointwise("clamp_max(input, max)", Rule::Select, Min),
+      pointwise("lerp(input, end, weight)", Rule::Float, interpolate),
+      {"addcmul(input, tensor1, tensor2, value=1)", define_addcmul},
+      {"addcdiv(input, tensor1, tensor2, value=1)", define_addcdiv},
+
+      pointwise("floor(input)", Rule::Number, to_whole<Floor>),
+      pointwise("ceil(input)", Rule::Number, to_whole<Ceil>),
+      pointwise("trunc|fix(input)", Rule::Number, to_whole<Trunc>),
+      {"round(input, decimals=0)", define_round},
+      pointwise("frac(input)", Rule::Float, [](Val x) { return x - map(Trunc, x); }),
+
+      pointwise("exp(input)", Rule::ToFloat, Exp),
+      pointwise("exp2(input)", Rule::ToFloat, Exp2),
+      pointwise("expm1(input)", Rule::ToFloat, Expm1),
+      pointwise("log(input)", Rule::ToFloat, Log),
+      pointwise("log2(input)", Rule::ToFloat, Log2),
+      pointwise("log10(input)", Rule::ToFloat, Log10),
+      pointwise("log1p(input)", Rule::ToFloat, Log1p),
+      pointwise("logaddexp(input, other)", Rule::Float, log_of_exp_sum),
+      pointwise("xlogy(input, other)", Rule::ToFloat,
+                [](Val x, Val y) { return choose((x == 0) & (y == y), 0, x * log(y)); }),
+      pointwise("logit(input, eps=None)", Rule::ToFloat, log_odds),
+      pointwise("sin(input)", Rule::ToFloat, Sin),
+      pointwise("cos(input)", Rule::ToFloat, Cos),
+      pointwise("tan(input)", Rule::ToFloat, Tan),
+      pointwise("asin|arcsin(input)", Rule::ToFloat, Asin),
+      pointwise("acos|arccos(input)", Rule::ToFloat, Acos),
+      pointwise("atan|arctan(input)", Rule::ToFloat, Atan),
+      pointwise("atan2|arctan2(input, other)", Rule::ToFloat, Atan2),
+      pointwise("sinh(input)", Rule::ToFloat, Sinh),
+      pointwise("cosh(input)", Rule::ToFloat, Cosh),
+      pointwise("tanh(input)", Rule::ToFloat, Tanh),
+      pointwise("asinh|arcsinh(input)", Rule::ToFloat, Asinh),
+      pointwise("acosh|arccosh(input)", Rule::ToFloat, Acosh),
+      pointwise("atanh|arctanh(input)", Rule::ToFloat, Atanh),
+      pointwise("erf(input)", Rule::ToFloat, Erf),
+      pointwise("erfc(input)", Rule::ToFloat, Erfc),
+      pointwise("erfinv(input)", Rule::ToFloat, Erfinv),
+      pointwise("lgamma(input)", Rule::ToFloat, Lgamma),
+  };
+}
+
+}  // namespace polywell::frontend

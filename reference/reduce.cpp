@@ -1,0 +1,102 @@
+#include "reference/reduce.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace polywell::reference {
+namespace {
+
+using enum ir::Combiner;
+
+/// The result so far for one output element.
+struct Running {
+  Element value;
+  int64_t seen = 0;
+  int64_t best = 0;  ///< Where `value` was seen.
+};
+
+Element starting_value(ir::Combiner combiner, DType dtype) {
+  if (combiner != Sum && combiner != Product) {
+    const ir::Number identity =
+        ir::identity_of(combiner == Max || combiner == ArgMax ? Max : Min, dtype);
+    return is_floating(dtype) ? Element{.real = identity.real}
+                              : Element{.integer = identity.integer};
+  }
+  const int one = combiner == Product;
+  return is_floating(dtype) ? Element{.real = static_cast<double>(one)} : Element{.integer = one};
+}
+
+template <class Number>
+void fold(ir::Combiner combiner, Number Element::* member, std::span<const Element> elements,
+          const int64_t* targets, std::vector<Running>& results) {
+  // Unsigned arithmetic wraps.
+  using Wide = std::conditional_t<std::is_integral_v<Number>, uint64_t, double>;
+  const bool wants_largest = combiner == Max || combiner == ArgMax;
+  for (size_t k = 0; k < elements.size(); ++k) {
+    Running& running = results[targets[k]];
+    Number& value = running.value.*member;
+    const Number next = elements[k].*member;
+    if (combiner == Sum) {
+      value = static_cast<Number>(static_cast<Wide>(value) + static_cast<Wide>(next));
+    } else if (combiner == Product) {
+      value = static_cast<Number>(static_cast<Wide>(value) * static_cast<Wide>(next));
+    } else {
+      const bool is_better = (wants_largest ? next > value : next < value) || std::isnan(next);
+      if (is_better && !std::isnan(value)) running = {elements[k], running.seen, running.seen};
+      ++running.seen;
+    }
+  }
+}
+
+}  // namespace
+
+HostTensor reduce(const ir::Reduce& reduction, DType dtype, const std::vector<int64_t>& sizes,
+                  const Reader& read) {
+  std::vector<int64_t> kept, strides(sizes.size());
+  for (int axis = static_cast<int>(sizes.size()) - 1; axis >= 0; --axis) {
+    if (std::ranges::count(reduction.axes, axis) > 0) continue;
+    strides[axis] = count_of(kept);
+    kept.insert(kept.begin(), sizes[axis]);
+  }
+  const ir::Combiner combiner = reduction.combiner;
+  const bool finds_position = combiner == ArgMax || combiner == ArgMin;
+  HostTensor result = HostTensor::zeros(finds_position ? i64 : dtype, kept);
+  std::vector<Running> running(result.count(), {starting_value(combiner, dtype)});
+
+  for_each_block(count_of(sizes), [&](int64_t first, size_t count) {
+    Block block;
+    Offsets targets;
+    const std::span elements(block.data(), count);
+    read(first, elements);
+    strided_offsets(sizes, strides, first, {targets.data(), count});
+    if (is_floating(dtype)) {
+      fold(combiner, &Element::real, elements, targets.data(), running);
+    } else {
+      fold(combiner, &Element::integer, elements, targets.data(), running);
+    }
+  });
+  for (int64_t k = 0; k < result.count(); ++k) {
+    const Element value = finds_position ? Element{.integer = running[k].best} : running[k].value;
+    store(result.dtype, result.bytes.data(), k, {&value, 1});
+  }
+  return result;
+}
+
+HostTensor matrix_product(const HostView& left, const HostView& right) {
+  const int64_t batch = left.sizes[0], rows = left.sizes[1], inner = left.sizes[2];
+  const int64_t columns = right.sizes[2];
+  const std::vector<double> a = HostTensor::copy_of(left, f64).values();
+  const std::vector<double> b = HostTensor::copy_of(right, f64).values();
+  std::vector<double> sums(batch * rows * columns);
+  for (int64_t row = 0; row < batch * rows; ++row) {
+    for (int64_t k = 0; k < inner; ++k) {
+      const double factor = a[row * inner + k];
+      const int64_t start = (row / rows * inner + k) * columns;
+      for (int64_t n = 0; n < columns; ++n) sums[row * columns + n] += factor * b[start + n];
+    }
+  }
+  return HostTensor::of(left.dtype, {batch, rows, columns}, sums);
+}
+
+}  // namespace polywell::reference

@@ -36,7 +36,8 @@ class Printer {
       if (trace_.slots()[id].argument >= 0) names_[id] = claim(trace_.slots()[id].name);
     }
     const std::string ending = output_lines(outputs);
-    std::string text = size_lines() + input_lines() + "\n";
+    std::string text = size_lines();
+    text += input_lines() + "\n";
     for (const Trace::Step& step : trace_.steps()) text += step_line(step);
     if (outputs.empty()) return text;
 
@@ -53,7 +54,7 @@ class Printer {
  private:
   static std::string identifier(std::string name) {
     for (char& letter : name) letter = is_name_character(letter) ? letter : '_';
-    if (name.empty() || (name[0] >= '0' && name[0] <= '9')) name.insert(0, "t");
+    if (name.empty() || (name[0] >= '0' && name[0] <= '9')) name.insert(name.begin(), 't');
     return builtin_constant(name) ? name + '_' : name;
   }
 

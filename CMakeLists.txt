@@ -4,6 +4,7 @@ project(polywell VERSION 0.1.0 LANGUAGES C CXX
 
 option(POLYWELL_TESTS "Build the tests, benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
 option(POLYWELL_WERROR "Treat warnings as errors" OFF)
+option(POLYWELL_LLVM "Build the CPU back end, which needs LLVM 18 or later" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -31,6 +32,7 @@ add_subdirectory(passes)
 add_subdirectory(scheduler)
 
 add_subdirectory(codegen_cuda)
+add_subdirectory(codegen_llvm)
 
 add_subdirectory(runtime)
 add_subdirectory(compiler)

@@ -6,7 +6,7 @@
 
 #include "codegen_cuda/nvrtc.h"
 #include "polywell/error.h"
-#include "tests/codegen_cuda/kernel_sketch.h"
+#include "tests/harness/kernel_sketch.h"
 
 namespace polywell::codegen_cuda {
 namespace {

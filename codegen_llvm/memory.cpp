@@ -1,0 +1,131 @@
+#include "codegen_llvm/memory.h"
+
+#include <fmt/core.h>
+
+#include "codegen_llvm/lanes.h"
+
+namespace polywell::codegen_llvm {
+namespace {
+
+/// A bool takes a byte in memory.
+ir::Type stored_type(ir::Type type) {
+  return type.dtype == boolean && type.memory == ir::Memory::None ? ir::Type{u8, type.lanes} : type;
+}
+Value to_stored(const Value& value) { return value.dtype() == boolean ? resize(value, u8) : value; }
+Value from_stored(const Value& value, ir::Type type) {
+  return type == value.type ? value : unequal(value, 0);
+}
+
+Value zeros(Builder& builder, ir::Type type) { return {builder, type, "zeroinitializer"}; }
+
+/// The address of a variable, as a pointer to elements of the dtype.
+Value address_of(const Variable& variable) {
+  Value address = variable.address;
+  address.type.dtype = variable.type.dtype;
+  return address;
+}
+
+Value is_partial(const Part& part, int lanes) { return (0 < part.begin) | (part.end < lanes); }
+
+Value lane_mask(const Part& part, int lanes) {
+  std::string numbers = "<i32 0";
+  for (int lane = 1; lane < lanes; ++lane) numbers += fmt::format(", i32 {}", lane);
+  const Value lane(*part.end.builder, {i32, lanes}, numbers + ">");
+  const auto bound = [&](const Value& x) {
+    return broadcast(resize(intrinsic("smin", {intrinsic("smax", {x, 0}), x.like(lanes)}), i32),
+                     lanes);
+  };
+  return (bound(part.begin) <= lane) & (lane < bound(part.end));
+}
+
+/// A loop, as LLVM would give each lane of a masked access a branch of its own.
+void copy_part(const Value& to, const Value& from, const Part& part, int lanes) {
+  to.builder->loop(intrinsic("smax", {part.begin, 0}),
+                   intrinsic("smin", {part.end, part.end.like(lanes)}), [&](const Value& lane) {
+                     store(element_at(to, lane),
+                           load(element_at(from, lane), stored_type({from.dtype()})));
+                   });
+}
+
+}  // namespace
+
+Value element_at(const Value& pointer, const Value& offset) {
+  return pointer.builder->pure(pointer.type, fmt::format("getelementptr {}, {}, {}",
+                                                         type_text(stored_type({pointer.dtype()})),
+                                                         pointer.typed(), offset.typed()));
+}
+
+Value load(const Value& address, ir::Type type) {
+  const ir::Type stored = stored_type(type);
+  std::string text =
+      fmt::format("load {}, {}, align {}", type_text(stored), address.typed(), size_of(type.dtype));
+  if (address.type.memory == ir::Memory::ReadOnly) text += ", !invariant.load !{}";
+  return from_stored(address.builder->impure(stored, text), type);
+}
+
+void store(const Value& address, const Value& value) {
+  address.builder->line(fmt::format("store {}, {}, align {}", to_stored(value).typed(),
+                                    address.typed(), size_of(value.dtype())));
+}
+
+Value load_if(const Value& address, ir::Type type, const Value& mask) {
+  const ir::Type stored = stored_type(type);
+  const Value nothing(*address.builder, address.type, "@zeros." + type_suffix(stored));
+  address.builder->declare(
+      fmt::format("{} = private constant {} zeroinitializer", nothing.text, type_text(stored)));
+  return load(select(mask, address, nothing), type);
+}
+
+void store_if(const Value& address, const Value& value, const Value& mask) {
+  store(select(mask, address, address.builder->variable(stored_type(value.type)).address), value);
+}
+
+Value load_part(const Value& address, ir::Type type, const Part& part) {
+  if (type.lanes == 1) return load_if(address, type, ~is_partial(part, 1));
+  Builder& builder = *address.builder;
+  const ir::Type stored = stored_type(type);
+  const Variable result = builder.variable(stored);
+  const auto load_some = [&] {
+    if (part.has_masks) {
+      const std::string callee =
+          fmt::format("{} @llvm.masked.load.{}.p0", type_text(stored), type_suffix(stored));
+      builder.declare(fmt::format("declare {}(ptr, i32, {}, {})", callee,
+                                  type_text({boolean, type.lanes}), type_text(stored)));
+      return builder.impure(
+          stored, fmt::format("call {}({}, i32 1, {}, {})", callee, address.typed(),
+                              lane_mask(part, type.lanes).typed(), zeros(builder, stored).typed()));
+    }
+    const Variable staged = builder.variable(stored);
+    staged.set(zeros(builder, stored));
+    copy_part(address_of(staged), address, part, type.lanes);
+    return staged.get();
+  };
+  builder.branch(
+      is_partial(part, type.lanes), Likelihood::Rare, [&] { result.set(load_some()); },
+      [&] { result.set(load(address, stored)); });
+  return from_stored(result.get(), type);
+}
+
+void store_part(const Value& address, const Value& value, const Part& part) {
+  if (value.lanes() == 1) return store_if(address, value, ~is_partial(part, 1));
+  Builder& builder = *address.builder;
+  const Value stored = to_stored(value);
+  const auto store_some = [&] {
+    if (part.has_masks) {
+      const std::string callee =
+          fmt::format("void @llvm.masked.store.{}.p0", type_suffix(stored.type));
+      builder.declare(fmt::format("declare {}({}, ptr, i32, {})", callee, type_text(stored.type),
+                                  type_text({boolean, value.lanes()})));
+      builder.line(fmt::format("call {}({}, {}, i32 1, {})", callee, stored.typed(),
+                               address.typed(), lane_mask(part, value.lanes()).typed()));
+      return;
+    }
+    const Variable staged = builder.variable(stored.type);
+    staged.set(stored);
+    copy_part(address, address_of(staged), part, value.lanes());
+  };
+  builder.branch(is_partial(part, value.lanes()), Likelihood::Rare, store_some,
+                 [&] { store(address, stored); });
+}
+
+}  // namespace polywell::codegen_llvm

@@ -1,0 +1,63 @@
+// The threads are OpenMP's. PyTorch's are too, so a process that has both has one pool.
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+
+#include "codegen_llvm/module/module.h"
+#include "polywell/error.h"
+
+namespace polywell::codegen_llvm {
+namespace {
+
+constexpr size_t kCacheLine = 64;
+
+// GNU OpenMP hangs in the child of a fork, whose threads are gone.
+std::atomic<bool> is_forked_child = false;
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+
+/// The calling thread's scratch memory, or null if there is none to be had.
+void* thread_scratch(size_t bytes) {
+  thread_local std::unique_ptr<void, decltype(&std::free)> memory(nullptr, std::free);
+  thread_local size_t capacity = 0;
+  if (memory == nullptr || bytes > capacity) {
+    capacity = (bytes / kCacheLine + 1) * kCacheLine;
+    memory.reset(std::aligned_alloc(kCacheLine, capacity));
+  }
+  return memory.get();
+}
+
+}  // namespace
+
+int available_threads() { return is_forked_child ? 1 : omp_get_max_threads(); }
+
+void run_blocks(CpuEntry entry, const void* parameters, size_t scratch_bytes, int64_t blocks,
+                int threads) {
+  std::atomic<bool> lacks_memory = false;
+  const auto run_share = [&](int64_t share, int64_t shares) {
+    if (void* scratch = thread_scratch(scratch_bytes)) {
+      entry(parameters, scratch, blocks * share / shares, blocks * (share + 1) / shares);
+    } else {
+      lacks_memory = true;
+    }
+  };
+  if (threads == 1) {
+    run_share(0, 1);
+  } else {
+    // The team is always whole, since GNU OpenMP ends the threads that a smaller one leaves out.
+#pragma omp parallel
+    {
+      const int shares = std::min(threads, omp_get_num_threads());
+      if (omp_get_thread_num() < shares) run_share(omp_get_thread_num(), shares);
+    }
+  }
+  if (lacks_memory)
+    throw Error("out of memory for a kernel's " + std::to_string(scratch_bytes) +
+                " bytes of scratch");
+}
+
+}  // namespace polywell::codegen_llvm

@@ -108,18 +108,15 @@ Value sigmoid(const Value& x, Precision precision) {
   return 1 / multiply_add(power.fraction + 1, power_of_two(power.exponent), 1);
 }
 
-Value logarithm(const Value& x, ScalarOp op, Precision precision) {
+Value logarithm(const Value& x, ScalarOp op) {
   constexpr int kRootOfHalf = 0x3f3504f3;
   const Value is_subnormal = x < 0x1p-126;
   const Value bits = bitcast(select(is_subnormal, x * 0x1p23, x), i32) - kRootOfHalf;
   // x = 2^n * (1 + f), with 1 + f between the square roots of 1/2 and 2.
   const Value n = cast(bits >> 23, f32) - select(is_subnormal, x.like(23), 0);
   const Value f = bitcast((bits & 0x7fffff) + kRootOfHalf, f32) - 1;
-  const Value tail =
-      precision == Precision::Fast
-          ? polynomial(f, {-0.14218122, 0.21930191, -0.25388163, 0.33273908, -0.4999173})
-          : polynomial(f, {-0.0762393, 0.12907033, -0.13243431, 0.14181468, -0.16608989, 0.20001988,
-                           -0.25001588, 0.33333325, -0.49999988});
+  const Value tail = polynomial(f, {-0.0762393, 0.12907033, -0.13243431, 0.14181468, -0.16608989,
+                                    0.20001988, -0.25001588, 0.33333325, -0.49999988});
   const Value near_one = multiply_add(f * f, tail, f);
   Value result;
   if (op == ScalarOp::Log2) {
@@ -134,9 +131,9 @@ Value logarithm(const Value& x, ScalarOp op, Precision precision) {
   return select((0 < x) & (x < kInfinity), result, special);
 }
 
-Value log1p(const Value& x, Precision precision) {
+Value log1p(const Value& x) {
   const Value sum = x + 1;
-  const Value log = logarithm(sum, ScalarOp::Log, precision);
+  const Value log = logarithm(sum, ScalarOp::Log);
   // The second term restores what rounding the sum has lost.
   const Value corrected = select(magnitude_of(log) < kInfinity, log + (x - (sum - 1)) / sum, log);
   return select(equal(sum, 1), x, corrected);
@@ -183,8 +180,8 @@ Value math_function(ScalarOp op, Precision precision, const std::vector<Value>& 
     case ScalarOp::Expm1: return expm1(x, precision);
     case ScalarOp::Log:
     case ScalarOp::Log2:
-    case ScalarOp::Log10: return logarithm(x, op, precision);
-    case ScalarOp::Log1p: return log1p(x, precision);
+    case ScalarOp::Log10: return logarithm(x, op);
+    case ScalarOp::Log1p: return log1p(x);
     case ScalarOp::Sigmoid: return sigmoid(x, precision);
     case ScalarOp::Tanh: return tanh(x, precision);
     case ScalarOp::Erf: return erf(x);

@@ -6,9 +6,11 @@
 
 #include "codegen_cuda/emit.h"
 #include "codegen_cuda/nvrtc.h"
+#include "codegen_llvm/emit.h"
 #include "compiler/single_flight.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/llvm_module.h"
 #include "support/log.h"
 #include "support/stopwatch.h"
 
@@ -64,7 +66,12 @@ std::string& source_of(runtime::Kernel& kernel) { return kernel.listings.back().
 
 BackEnd::BackEnd(const Target& target, bool line_info, Settings settings)
     : line_info_(line_info), settings_(std::move(settings)) {
-  if (target.sm == 0) fail("this build has no CPU back end");
+  if (target.sm == 0) {
+    const LlvmModule& llvm = llvm_module();
+    machine_ = ir::cpu_target(llvm.threads(), llvm.vector_bytes);
+    identity_ = fmt::format("{}; LLVM {}; {}", ir::to_string(machine_), llvm.version, llvm.machine);
+    return;
+  }
   const codegen_cuda::NvrtcInfo& nvrtc = codegen_cuda::nvrtc_info();
   machine_ = describe_gpu(target, nvrtc);
   identity_ = fmt::format("{}; NVRTC {}.{}; {}", ir::to_string(machine_), nvrtc.major, nvrtc.minor,
@@ -72,19 +79,25 @@ BackEnd::BackEnd(const Target& target, bool line_info, Settings settings)
 }
 
 runtime::Kernel BackEnd::emit(const ir::Kernel& kernel) const {
-  return {.info = {.name = kernel.name,
-                   .scheduler = kernel.scheduler,
-                   .summary = kernel.summary,
-                   .threads = kernel.threads,
-                   .cluster = kernel.cluster,
-                   .cooperative = kernel.cooperative,
-                   .shared_bytes = kernel.shared_bytes},
-          .listings = {{"kernel_ir", ir::to_string(kernel)},
-                       {"cuda", codegen_cuda::emit(kernel, machine_.sm)}}};
+  return {
+      .info = {.name = kernel.name,
+               .scheduler = kernel.scheduler,
+               .summary = kernel.summary,
+               .threads = kernel.threads,
+               .cluster = kernel.cluster,
+               .cooperative = kernel.cooperative,
+               .shared_bytes = kernel.shared_bytes},
+      .listings = {{"kernel_ir", ir::to_string(kernel)},
+                   is_cpu() ? runtime::Listing{"llvm", codegen_llvm::emit(kernel, machine_)}
+                            : runtime::Listing{"cuda", codegen_cuda::emit(kernel, machine_.sm)}}};
 }
 
 runtime::Kernel BackEnd::build(runtime::Kernel kernel) const {
   const std::string& name = kernel.info.name;
+  if (is_cpu()) {
+    kernel.code = llvm_module().compile(source_of(kernel), CodeForm::Object);
+    return kernel;
+  }
   if (auto ptx = find_override(settings_, name, "ptx")) {
     kernel.ptx = std::move(*ptx);
     return kernel;

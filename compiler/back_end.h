@@ -34,6 +34,8 @@ class BackEnd {
   double milliseconds() const { return milliseconds_; }
 
  private:
+  bool is_cpu() const { return machine_.kind == ir::Target::Kind::Cpu; }
+
   /// A kernel with its source, but no code yet.
   runtime::Kernel emit(const ir::Kernel& kernel) const;
   runtime::Kernel build(runtime::Kernel kernel) const;

@@ -15,6 +15,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/library.h"
+#include "support/llvm_module.h"
 #include "support/log.h"
 #include "support/stopwatch.h"
 
@@ -87,6 +88,7 @@ runtime::PlanData build_plan(const frontend::TracedGraph& traced, const CompileO
   const ir::Graph& graph = traced.graph;
   runtime::PlanData plan{.name = graph.name,
                          .target = request.target,
+                         .machine = request.target.sm == 0 ? llvm_module().machine : "",
                          .inputs = describe_inputs(graph, request.arguments),
                          .graph_text = traced.text};
   for (const ir::Output& output : graph.outputs) plan.output_names.push_back(output.name);

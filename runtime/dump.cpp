@@ -10,6 +10,7 @@
 #include "runtime/executable.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/llvm_module.h"
 #include "support/log.h"
 #include "support/settings.h"
 
@@ -79,7 +80,12 @@ void write_stages(const Plan& plan, Arguments arguments, const Settings& current
   for (const Program& program : data.programs) {
     for (const Kernel& kernel : program.kernels) {
       const std::string& name = kernel.info.name;
-      for (const Listing& listing : kernel.listings) write(name, listing.stage, listing.text);
+      for (const Listing& listing : kernel.listings) {
+        write(name, listing.stage, listing.text);
+        if (listing.stage == "llvm" && dumps(current, "asm")) {
+          write(name, "asm", llvm_module().compile(listing.text, CodeForm::Assembly));
+        }
+      }
       if (data.target.sm == 0) continue;
       write(name, "ptx", kernel.ptx);
       write(name, "cubin", kernel.code);

@@ -102,4 +102,9 @@ Residence& Executable::residence(const Program& program, Context& context) const
   return *residences_;
 }
 
+const CpuKernels& Executable::cpu_kernels() const {
+  std::call_once(loads_cpu_kernels_, [&] { cpu_kernels_ = std::make_unique<CpuKernels>(data_); });
+  return *cpu_kernels_;
+}
+
 }  // namespace polywell::runtime

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/cpu_kernels.h"
 #include "runtime/program.h"
 
 struct CUfunc_st;
@@ -48,6 +49,9 @@ class Executable {
   /// Loads one of the plan's programs on its first use in the context, which is current.
   Residence& residence(const Program& program, Context& context) const;
 
+  /// Of a plan for the CPU. They are loaded on first use.
+  const CpuKernels& cpu_kernels() const;
+
  private:
   PlanData data_;
   Provenance provenance_;
@@ -56,6 +60,9 @@ class Executable {
   mutable std::mutex mutex_;
   mutable std::unique_ptr<Residence> residences_;
   mutable std::atomic<Residence*> newest_ = nullptr;
+
+  mutable std::once_flag loads_cpu_kernels_;
+  mutable std::unique_ptr<CpuKernels> cpu_kernels_;
 };
 
 }  // namespace polywell::runtime

@@ -175,7 +175,10 @@ class Launcher {
     pack_parameters(launch, parameters.data());
     kRuntimeLog.debug("launching {}: {} blocks of {} threads", kernel.info.name, blocks,
                       kernel.info.threads);
-    if (!context_) fail("{}: this build has no CPU back end", name());
+    if (!context_) {
+      call_.plan().cpu_kernels().run(launch.kernel, parameters.data(), blocks, call_[launch.work]);
+      return;
+    }
 
     SmallBuffer<void*, 512> pointers(kernel.parameter_offsets.size());
     for (size_t i = 0; i < kernel.parameter_offsets.size(); ++i) {

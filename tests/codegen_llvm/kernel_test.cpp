@@ -101,8 +101,6 @@ void check_error_bounds(uint32_t step) {
         const double error = may_flush ? 0 : ulp_error(y[i], exact);
         if (error > worst.first) worst = {error, x[i]};
       }
-      if (getenv("SHOW"))
-        printf("%s %g at %g\n", info(c.op).name.data(), worst.first, worst.second);
       EXPECT_LE(worst.first, precision == Precision::Full ? c.ulps : kFastUlps)
           << info(c.op).name << " of " << worst.second;
     }

@@ -52,6 +52,10 @@ enum {
 POLYWELL_SIM_API void polywell_sim_set_checks(unsigned checks);
 POLYWELL_SIM_API void polywell_sim_set_seed(uint64_t seed); /* Shuffles blocks and warps. */
 
+/* Device pointers are host addresses, so a host function (cuLaunchHostFunc) may stand in for a GPU
+ * library. It says with this what it wrote, lest kernels be faulted for reading that. */
+POLYWELL_SIM_API int polywell_sim_mark_written(uint64_t address, uint64_t bytes);
+
 /* Why the Driver API last returned an error to this thread; for a kernel's fault, with the kernel,
  * thread and PTX line. Never null; valid until this thread's next call into the simulator. */
 POLYWELL_SIM_API const char* polywell_sim_last_fault(void);

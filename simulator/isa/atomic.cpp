@@ -1,0 +1,131 @@
+// atom, red and fences.
+#include <algorithm>
+#include <atomic>
+#include <functional>
+
+#include "simulator/isa/addressing.h"
+#include "simulator/isa/instruction_set.h"
+#include "simulator/isa/lanewise.h"
+#include "simulator/isa/small_float.h"
+#include "simulator/machine/races.h"
+
+namespace polywell::simulator {
+namespace {
+
+template <Combiner kCombine>
+void execute_atomic(Warp& warp, const Instruction& instruction, Mask lanes) {
+  Addresses addresses;
+  compute_addresses(warp, instruction, addresses);
+  const bool is_wide = instruction.access.bytes == 8;
+  PerLane<uint64_t> operands[2];
+  for (int i = 0; i < 2; ++i) {
+    const Slot slot = instruction.operands[instruction.output_count + 1 + i];
+    for (const int lane : LanesOf{lanes}) {
+      const uint64_t value =
+          is_wide ? warp.at<uint64_t>(slot)[lane] : warp.at<uint32_t>(slot)[lane];
+      operands[i][lane] = instruction.access.bytes == 2 ? value & 0xffff : value;
+    }
+  }
+  update({warp, instruction, instruction.access, addresses, lanes}, kCombine, operands[0],
+         operands[1]);
+  for (const int lane : LanesOf{instruction.output_count != 0 ? lanes : 0}) {
+    if (is_wide) warp.at<uint64_t>(instruction.operands[0])[lane] = operands[0][lane];
+    if (!is_wide) warp.at<uint32_t>(instruction.operands[0])[lane] = operands[0][lane];
+  }
+}
+
+template <typename F>
+uint64_t combine_two(uint64_t old, uint64_t operand, uint64_t /*third*/) {
+  return F()(old, operand);
+}
+
+// The handler for a function of the old value and the operand.
+template <typename F>
+Handler atomic(F /*combine*/) {
+  return execute_atomic<combine_two<F>>;
+}
+
+template <typename Format>
+uint64_t add_small_floats(uint64_t x, uint64_t y) {
+  const auto sum = [&](int shift) {
+    return Format::round(Format::widen(x >> shift) + Format::widen(y >> shift)) << shift;
+  };
+  return sum(0) | sum(16);
+}
+
+Handler atomic_float_sum(Type type) {
+  if (type == kDouble) {
+    return atomic([](uint64_t x, uint64_t y) {
+      return std::bit_cast<uint64_t>(std::bit_cast<double>(x) + std::bit_cast<double>(y));
+    });
+  }
+  if (type == kSingle) {
+    return atomic([](uint32_t x, uint32_t y) {
+      return std::bit_cast<uint32_t>(std::bit_cast<float>(x) + std::bit_cast<float>(y));
+    });
+  }
+  return type.kind == Type::Kind::BFloat
+             ? atomic([](uint64_t x, uint64_t y) { return add_small_floats<BFloat>(x, y); })
+             : atomic([](uint64_t x, uint64_t y) { return add_small_floats<Half>(x, y); });
+}
+
+uint64_t compare_and_swap(uint64_t old, uint64_t expected, uint64_t replacement) {
+  return old == expected ? replacement : old;
+}
+
+Handler take_operation(Decoder& d, Type type) {
+  using U = uint64_t;
+  d.take("noftz");
+  if (d.take("add")) return type.is_floating() ? atomic_float_sum(type) : atomic(std::plus<U>());
+  if (type.is_floating()) d.reject();
+  if (d.take("and")) return atomic(std::bit_and<U>());
+  if (d.take("or")) return atomic(std::bit_or<U>());
+  if (d.take("xor")) return atomic(std::bit_xor<U>());
+  if (d.take("cas")) return execute_atomic<compare_and_swap>;
+  if (d.take("exch")) return atomic([](U, U y) { return y; });
+  if (d.take("inc")) return atomic([](U x, U y) { return x >= y ? 0 : x + 1; });
+  if (d.take("dec")) return atomic([](U x, U y) { return x == 0 || x > y ? y : x - 1; });
+  const bool is_max = d.require_one_of({"min", "max"}) == 1;
+  Handler handler = nullptr;
+  with_type<uint32_t, int32_t, uint64_t, int64_t>(d, type, [&]<typename T>(T) {
+    handler = is_max ? atomic([](T x, T y) { return std::max(x, y); })
+                     : atomic([](T x, T y) { return std::min(x, y); });
+  });
+  return handler;
+}
+
+void decode_atomic(Decoder& d) {
+  Access access = take_access(d, Order::Relaxed);
+  const Type type = d.take_type();
+  if (type.bits < 16) d.reject();
+  access.bytes = type.bits / 8;
+  std::vector<Slot> outputs;
+  if (d.opcode() == "atom") outputs.push_back(d.destination(d.elements(0)[0], type));
+  const size_t address = outputs.size();
+  const Slot operand = d.source(d.elements(address + 1)[0], type);
+  const Slot third = d.has("cas") ? d.source(address + 2, type) : operand;
+  emit_access(d, take_operation(d, type), access, address, outputs, {operand, third});
+}
+
+void execute_fence(Warp& warp, const Instruction& instruction, Mask /*lanes*/) {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  warp.has_fenced |= instruction.access.scope == Scope::Gpu;
+  if (RaceDetector* races = warp.worker->races)
+    races->ordering().fence(warp, instruction.access.scope);
+}
+
+void decode_fence(Decoder& d) {
+  d.take_one_of({"sc", "acq_rel", "acquire", "release"});
+  d.emit(execute_fence, {}, {}).access.scope = take_scope(d, Scope::Gpu);
+}
+
+constexpr Opcode kOpcodes[] = {{"atom", decode_atomic},
+                               {"red", decode_atomic},
+                               {"fence", decode_fence},
+                               {"membar", decode_fence}};
+
+}  // namespace
+
+std::span<const Opcode> atomic_opcodes() { return kOpcodes; }
+
+}  // namespace polywell::simulator

@@ -1,0 +1,35 @@
+#include "simulator/isa/instruction_set.h"
+
+#include <unordered_map>
+
+namespace polywell::simulator {
+namespace {
+
+using OpcodeTable = std::unordered_map<std::string_view, void (*)(Decoder&)>;
+
+OpcodeTable index_opcodes(std::initializer_list<std::span<const Opcode>> families) {
+  OpcodeTable table;
+  for (const auto family : families) {
+    for (const Opcode& opcode : family) table.emplace(opcode.name, opcode.decode);
+  }
+  return table;
+}
+
+}  // namespace
+
+void decode_instruction(Decoder& decoder) {
+  static const OpcodeTable floating = index_opcodes({floating_opcodes()});
+  static const OpcodeTable others =
+      index_opcodes({integer_opcodes(), bit_opcodes(), comparison_opcodes(), conversion_opcodes(),
+                     memory_opcodes(), atomic_opcodes(), async_copy_opcodes(), collective_opcodes(),
+                     control_opcodes()});
+  // Integers and floats share the names of their arithmetic.
+  const std::string_view name = decoder.opcode();
+  const OpcodeTable& table =
+      floating.contains(name) && decoder.peek_type().is_floating() ? floating : others;
+  const auto found = table.find(name);
+  if (found == table.end()) decoder.reject("the simulator does not know this instruction");
+  found->second(decoder);
+}
+
+}  // namespace polywell::simulator

@@ -3,6 +3,7 @@ project(polywell VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "A fusing JIT compiler for tensor graphs")
 
 option(POLYWELL_TESTS "Build the tests, benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
+option(POLYWELL_PYTHON "Build the Python extension; pip sets this" OFF)
 option(POLYWELL_WERROR "Treat warnings as errors" OFF)
 option(POLYWELL_LLVM "Build the CPU back end, which needs LLVM 18 or later" ON)
 
@@ -18,6 +19,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 include(cmake/sanitizers.cmake)
@@ -40,6 +42,10 @@ add_subdirectory(compiler)
 add_subdirectory(simulator)
 
 add_subdirectory(tools)
+if(POLYWELL_PYTHON)
+  add_subdirectory(python)
+endif()
+include(cmake/install.cmake)
 
 if(POLYWELL_TESTS)
   enable_testing()

@@ -4,13 +4,14 @@
 #   make demo          trace, compile, run and check a layer norm
 #   make test          the C++ tests; DEVICE=sim|cuda|cpu and ARCH=sm_80 pick where they run
 #   make test-python   the Python tests, in an environment of their own
-#   make test-long     all of test-slow, test-asan, test-tsan and test-install
+#   make test-long     all of test-slow, test-asan, test-tsan, test-install and test-python-long
 #   make lint          clang-format and clang-tidy; `make format` applies the former
 
 BUILD ?= build
 JOBS ?= $(shell nproc)
 DEVICE ?= sim
 ARCH ?=
+PYTHON_ENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/polywell-python
 WERROR ?= $(if $(CI),ON,OFF)
 
 export POLYWELL_TEST_DEVICE := $(DEVICE)
@@ -18,14 +19,16 @@ export POLYWELL_TEST_ARCH := $(ARCH)
 # Lets checkouts in different folders share ccache's results.
 export CCACHE_BASEDIR ?= $(CURDIR)
 export CCACHE_NOHASHDIR := true
+export CMAKE_CXX_COMPILER_LAUNCHER = $(shell command -v ccache)
 
-configure = cmake -S . -B $(1) -G Ninja -DPOLYWELL_WERROR=$(WERROR) \
-    $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+configure = cmake -S . -B $(1) -G Ninja -DPOLYWELL_WERROR=$(WERROR)
+python = $(PYTHON_ENV)/bin/python
 ctest = ctest --test-dir $(1) -j$(JOBS) --output-on-failure --no-tests=error
 cpp_sources = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
 .NOTPARALLEL:
-.PHONY: all dependencies demo test test-long test-slow test-asan test-tsan test-install lint format clean
+.PHONY: all dependencies demo test test-long test-slow test-asan test-tsan test-install \
+    python-package test-python test-python-long lint format clean
 
 all: $(BUILD)/build.ninja
 	cmake --build $(BUILD) -j$(JOBS)
@@ -43,7 +46,7 @@ demo: $(BUILD)/build.ninja
 test: all
 	$(call ctest,$(BUILD))
 
-test-long: test-slow test-asan test-tsan test-install
+test-long: test-slow test-asan test-tsan test-install test-python-long
 
 test-slow: all
 	$(call ctest,$(BUILD)) -C Long -L long
@@ -58,6 +61,22 @@ test-asan test-tsan: test-%: dependencies
 	cmake --build $(BUILD)-$* -j$(JOBS)
 	$(call ctest,$(BUILD)-$*)
 
+# The flags are those of the main build, so ccache has all but the bindings already.
+python-package: dependencies
+	@scripts/python_environment.sh $(PYTHON_ENV)
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(python) -m pip install --quiet --no-build-isolation \
+	    --no-deps --force-reinstall -Cbuild-dir=$(BUILD)-python \
+	    -Ccmake.define.POLYWELL_WERROR=$(WERROR) .
+
+test-python: python-package
+	$(python) -m ruff check
+	$(python) -m ruff format --check
+	$(python) -m mypy --package polywell
+	$(python) -m pytest
+
+test-python-long: python-package
+	$(python) -m pytest -m long --capture=no
+
 # clang-tidy needs the headers that the build generates.
 lint: all
 	@scripts/install_dependencies.sh lint
@@ -69,4 +88,4 @@ format:
 	@clang-format-19 -i $(cpp_sources)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan $(BUILD)-python

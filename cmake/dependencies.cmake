@@ -6,7 +6,7 @@ find_package(spdlog REQUIRED)
 find_path(POLYWELL_CUDA_INCLUDE_DIR cuda.h REQUIRED
           HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda
                 ${PROJECT_SOURCE_DIR}/.deps/cuda/nvidia/cu13
-          PATH_SUFFIXES include)
+          PATH_SUFFIXES include nvidia/cu13/include)
 cmake_path(GET POLYWELL_CUDA_INCLUDE_DIR PARENT_PATH POLYWELL_CUDA_ROOT)
 add_library(polywell_cuda_headers INTERFACE)
 target_include_directories(polywell_cuda_headers SYSTEM INTERFACE ${POLYWELL_CUDA_INCLUDE_DIR})

@@ -9,3 +9,10 @@ foreach(source IN LISTS sources)
   add_test(NAME example.${name} COMMAND ${name})
   set_tests_properties(example.${name} PROPERTIES ENVIRONMENT POLYWELL_CACHE=off)
 endforeach()
+
+# In its test, the simulator stands in for the driver.
+target_link_libraries(own_memory_and_stream PRIVATE polywell_cuda_headers ${CMAKE_DL_LIBS})
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libpolywell_sim.so
+     ${CMAKE_CURRENT_BINARY_DIR}/libcuda.so.1 SYMBOLIC)
+set_property(TEST example.own_memory_and_stream PROPERTY ENVIRONMENT_MODIFICATION
+             LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR})

@@ -12,13 +12,6 @@ target_link_libraries(polywell_tools PUBLIC polywell::polywell fmt::fmt
 add_executable(polywell_command main.cpp)
 set_target_properties(polywell_command PROPERTIES OUTPUT_NAME polywell)
 target_link_libraries(polywell_command PRIVATE polywell_tools CLI11::CLI11)
-# Both are loaded on first use.
-foreach(module polywell_sim polywell_llvm)
-  if(TARGET ${module})
-    add_dependencies(polywell ${module})
-  endif()
-endforeach()
-
 foreach(target polywell_tools polywell_command)
   polywell_warnings(${target})
   # The work happens in the library, and optimizing CLI11 and the JSON library is slow.

@@ -1,0 +1,5 @@
+foreach(route package fetch_content)
+  add_test(NAME install.${route} CONFIGURATIONS Long
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/use_from_outside.sh ${route} ${PROJECT_BINARY_DIR})
+  set_tests_properties(install.${route} PROPERTIES LABELS install TIMEOUT 7200)
+endforeach()

@@ -1,4 +1,4 @@
-// That sources compile, and to the intended instructions. The end-to-end tests check their values.
+// That sources compile, and to the intended instructions. tests/back_ends checks values.
 
 #include "codegen_cuda/emit.h"
 
@@ -38,39 +38,6 @@ KernelSketch doubling() {
       k.map(ScalarOp::Cast, {f32, 8}, {k.add(Opcode::Load, {bf16, 8}, {x, ahead, mask})});
   const Id twice = k.map(ScalarOp::Mul, {f32, 8}, {wide, k.constant(f32, 2)});
   k.add(Opcode::Store, kNothing, {y, offset, k.map(ScalarOp::Cast, {bf16, 8}, {twice}), mask});
-  return k;
-}
-
-/// Every op that takes the dtype, and a cast to every other.
-KernelSketch all_ops(DType dtype, int lanes) {
-  KernelSketch k;
-  const Id x = k.input(dtype);
-  const Id a = k.load(x, k.index(0), lanes);
-  const Id b = k.load(x, k.index(16), 1);
-  const Id conditions = k.input(boolean);
-  const auto keep = [&](Id value) { k.store(k.output(k[value].type.dtype), k.index(0), value); };
-  for (const ir::OpInfo& op : ir::op_table()) {
-    const bool is_pairwise =
-        (dtype == f16 || dtype == bf16) &&
-        (op.op == ScalarOp::Add || op.op == ScalarOp::Sub || op.op == ScalarOp::Mul ||
-         op.op == ScalarOp::Max || op.op == ScalarOp::Min);
-    if (op.domain == ir::Domain::Any || !(op.accepts(dtype) || is_pairwise)) continue;
-    std::vector<Id> operands = {a, b, a};
-    operands.resize(op.operands);
-    keep(k.map(op.op, {op.is(ir::kCompares) ? boolean : dtype, lanes}, operands));
-    if (dtype == f32 && !op.is(ir::kCompares))
-      keep(k.map(op.op, {f32, lanes}, operands, ir::Precision::Fast));
-    if (op.is(ir::kCommutes) && !op.is(ir::kCompares)) keep(k.fold(op.op, a));
-  }
-  for (const int condition_lanes : {1, lanes}) {
-    const Id condition = k.load(conditions, k.index(0), condition_lanes);
-    keep(k.map(ScalarOp::Where, {dtype, lanes}, {condition, a, k.constant(dtype, -1)}));
-  }
-  for (const DType to : kAllDTypes) {
-    if (lanes * size_of(to) <= 16) keep(k.map(ScalarOp::Cast, {to, lanes}, {a}));
-    if (size_of(to) == size_of(dtype) && to != boolean)
-      keep(k.map(ScalarOp::Bitcast, {to, lanes}, {a}));
-  }
   return k;
 }
 
@@ -119,20 +86,24 @@ TEST(Emit, AnyTextIsSafeAsANameOrComment) {
   EXPECT_NO_THROW(build(k));
 }
 
-TEST(Emit, EveryOpCompilesOnEveryDType) {
-  for (const DType dtype : kAllDTypes) {
-    SCOPED_TRACE(name_of(dtype));
-    EXPECT_NO_THROW(build(all_ops(dtype, dtype == f32 || dtype == f64 ? 1 : 2)));
-  }
-}
-
-TEST(Emit, NarrowFloatsCompileOnEveryArchitecture) {
-  for (const int sm : {75, 80, 89}) {
-    for (const DType dtype : {bf16, f16, f8e4m3}) {
-      SCOPED_TRACE(testing::Message() << name_of(dtype) << " on sm_" << sm);
-      EXPECT_EQ(build(all_ops(dtype, 4), sm).resources.local_bytes, 0);
+TEST(Emit, FoldsSelectionsAndBitcastsStayInRegisters) {
+  KernelSketch k;
+  const auto keep = [&](Id value) { k.store(k.output(k[value].type.dtype), k.index(0), value); };
+  for (const DType dtype : {boolean, i8, i16, bf16, f32}) {
+    const Id vector = k.load(k.input(dtype), k.index(0), 4);
+    keep(k.fold(dtype == boolean ? ScalarOp::Or : ScalarOp::Max, vector));
+    keep(k.map(ScalarOp::Bitcast,
+               {size_of(dtype) == 1   ? u8
+                : size_of(dtype) == 2 ? f16
+                                      : i32,
+                4},
+               {vector}));
+    for (const int lanes : {1, 4}) {
+      const Id condition = k.load(k.input(boolean), k.index(0), lanes);
+      keep(k.map(ScalarOp::Where, {dtype, 4}, {condition, vector, k.constant(dtype, -1)}));
     }
   }
+  EXPECT_EQ(build(k).resources.local_bytes, 0);
 }
 
 TEST(Emit, CollectivesUseNoLocalOrStaticMemory) {

@@ -81,7 +81,7 @@ typedef struct PolywellSimLaunchCounters {
   PolywellSimTraffic read;
   PolywellSimTraffic written;
   uint64_t bank_conflicts;       /* Shared-memory wavefronts beyond the fewest possible. */
-  uint64_t warp_instructions;    /* Without polling. */
+  uint64_t warp_instructions;    /* Without polling, and moves between registers. */
   uint64_t polling_instructions; /* Spent going round a loop that waits for another warp. */
   uint64_t block_barriers;       /* Completed, summed over blocks. */
   uint64_t cluster_barriers;     /* Completed, summed over clusters. */

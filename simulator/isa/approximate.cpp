@@ -22,34 +22,46 @@ void read_error_switch(Warp& warp, const Instruction& instruction, Mask lanes) {
                         [=](int) { return is_on ? 1.0F : 0; });
 }
 
+// Chooses by bit masks, which the compiler cannot turn into branches that stop vectorization.
+float choose(bool condition, float if_true, float if_false) {
+  const uint32_t mask = -uint32_t{condition};
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(if_true) & mask) |
+                              (std::bit_cast<uint32_t>(if_false) & ~mask));
+}
+
 // Exact results and powers of two are left alone, as the hardware's tables have them right and the
 // math library counts on it.
 float stray(double exact, double error) {
   const float nearest = static_cast<float>(exact);
   const uint32_t bits = std::bit_cast<uint32_t>(nearest);
   const uint32_t mixed = (bits ^ bits >> 13) * 0x9e3779b1;
-  const double share = static_cast<int32_t>(mixed) * 0x1p-31;
-  const float strayed = static_cast<float>(exact + share * error);
-  return (nearest == exact) | (bits << 9 == 0) ? nearest : strayed;
+  const float share = static_cast<float>(static_cast<int32_t>(mixed)) * 0x1p-31F;
+  const bool is_exact = static_cast<float>((exact - nearest) * 0x1p60) == 0;
+  return choose(is_exact | (bits << 9 == 0), nearest, static_cast<float>(exact + share * error));
 }
 
 float stray_by(double exact, double relative_error) { return stray(exact, exact * relative_error); }
 
-// Unlike std::exp2 this vectorizes. Its relative error is below 2^-36.
+// Unlike std::exp2 this vectorizes. Its relative error is below 2^-31.
 double power_of_two(float x) {
-  const float bounded = x < -200 ? -200 : x > 200 ? 200 : x;
-  const double shifted = bounded + (0x1.8p52 + 1023);  // Its low bits are the biased exponent.
-  const double t = (bounded - (shifted - (0x1.8p52 + 1023))) * std::numbers::ln2;
-  const double high =
-      1.0 / 120 + t * (1.0 / 720 + t * (1.0 / 5040 + t * (1.0 / 40320 + t / 362880)));
-  const double series = 1 + t * (1 + t * (0.5 + t * (1.0 / 6 + t * (1.0 / 24 + t * high))));
-  return series * std::bit_cast<double>(std::bit_cast<uint64_t>(shifted) << 52);
+  const float bounded = choose(std::fabs(x) > 200, std::copysign(200.0F, x), x);
+  constexpr double kShifter = 0x1.8p52 + 1023;
+  const double shifted = bounded + kShifter;  // Its low bits are the biased exponent.
+  const double t = (bounded - (shifted - kShifter)) * std::numbers::ln2;
+  const double square = t * t;
+  const double low = (1 + t) + square * (1.0 / 2 + t * (1.0 / 6));
+  const double high = (1.0 / 24 + t * (1.0 / 120)) +
+                      square * (1.0 / 720 + t * (1.0 / 5040) + square * (1.0 / 40320));
+  return (low + square * square * high) *
+         std::bit_cast<double>(std::bit_cast<uint64_t>(shifted) << 52);
 }
 
-double hyperbolic_tangent(float x) {
+float hyperbolic_tangent(float x, float relative_error) {
   const double growth = power_of_two(x * (2 * std::numbers::log2e_v<float>));
-  const double near_zero = x - double{x} * x * x / 3;
-  return std::fabs(x) < 0x1p-6F ? near_zero : (growth - 1) / (growth + 1);
+  const float near_zero = stray_by(x * (1 - double{x} * x * (1.0 / 3)), relative_error);
+  const float elsewhere = stray_by((growth - 1) / (growth + 1), relative_error);
+  const float result = choose(std::fabs(x) < 0x1p-6F, near_zero, elsewhere);
+  return choose(std::fabs(result) > 1, std::copysign(1.0F, x), result);
 }
 
 // The f64 forms with .ftz see and produce only the upper word of a double.
@@ -74,8 +86,8 @@ void emit_double_approximation(Decoder& d, Slot to, Slot input, bool flushes) {
 void emit_division(Decoder& d, Slot to, Slot a, Slot b, Slot on) {
   // div.approx multiplies by a reciprocal, which is flushed to zero for the largest divisors.
   const auto divide = [](float x, float y, float largest_divisor, float on) {
-    const double reciprocal = std::fabs(y) > largest_divisor ? std::copysign(0.0, y) : 1.0 / y;
-    return stray_by(reciprocal == 0 ? x * reciprocal : double{x} / y, on * 1.5 * kHalfUlp);
+    const float divisor = choose(std::fabs(y) > largest_divisor, y * INFINITY, y);
+    return stray_by(double{x} / divisor, on * 1.5 * kHalfUlp);
   };
   const float largest = d.full_name().find(".full") == std::string_view::npos ? 0x1p126F : INFINITY;
   assign(d, to, divide, a, b, d.constant(kSingle, std::bit_cast<uint32_t>(largest)), on);
@@ -104,9 +116,7 @@ void emit_approximation(Decoder& d, Slot to, std::span<const Slot> inputs, Type 
   } else if (name == "rsqrt") {  // 2^-22.9 relative
     emit([](float x, float on) { return stray_by(1 / std::sqrt(double{x}), on * 1.1 * kHalfUlp); });
   } else if (name == "tanh") {  // 2^-11 relative
-    emit([](float x, float on) {
-      return std::clamp(stray_by(hyperbolic_tangent(x), on * 0.99 * 0x1p-11), -1.0F, 1.0F);
-    });
+    emit([](float x, float on) { return hyperbolic_tangent(x, on * 0.99F * 0x1p-11F); });
   } else if (name == "lg2") {  // 2^-22: absolute between 0.5 and 2, and relative elsewhere
     emit([](float x, float on) {
       const double exact = std::log2(double{x});

@@ -66,7 +66,9 @@ void decode_move(Decoder& d) {
   const Type type = d.take_type();
   if (d.elements(0).size() > 1) return decode_unpack(d, type);
   if (d.elements(1).size() > 1) return decode_pack(d, type);
-  emit_move(d, d.destination(d.elements(0)[0], type), d.source(d.elements(1)[0], type));
+  const Slot from = d.source(d.elements(1)[0], type);
+  if (!d.describe(from).constant) d.leave_uncounted();  // ptxas only renames a register.
+  emit_move(d, d.destination(d.elements(0)[0], type), from);
 }
 
 template <typename F>

@@ -133,13 +133,15 @@ Portion next_portion(const Request& request, Mask rest) {
   uint64_t any_bits = addresses[0];
   if (rest == kAllLanes && addresses[kLanes - 1] - portion.begin <= last_offset &&
       portion.space != Space::Local) {
+    const uint64_t step = addresses[1] == addresses[0] ? 0 : size;
     uint64_t deviation = 0;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      deviation |= addresses[lane] ^ (addresses[0] + lane * size);
-    }
-    portion.is_dense = deviation == 0;
+    uint64_t expected = addresses[0];
+    for (int lane = 0; lane < kLanes; ++lane, expected += step)
+      deviation |= addresses[lane] ^ expected;
+    portion.is_dense = deviation == 0 && step != 0;
+    portion.is_uniform = deviation == 0 && step == 0;
   }
-  if (portion.is_dense) {
+  if (portion.is_dense || portion.is_uniform) {
     portion.lanes = kAllLanes;
   } else {
     any_bits = 0;
@@ -180,16 +182,30 @@ void for_each_portion(const Request& request, Direction direction, Visit visit) 
   if (worker.races != nullptr && worker.races->is_exhausted()) worker.races = nullptr;
 }
 
-std::byte* lane_memory(const Request& request, const Portion& portion, int lane) {
-  const uint64_t frame = portion.space == Space::Local ? lane * portion.bytes : 0;
-  return portion.host(request.addresses[lane]) + frame;
-}
+// Where each lane's bytes are on the host. It holds copies, which stay in registers in a loop.
+class LaneMemory {
+ public:
+  LaneMemory(const Request& request, const Portion& portion)
+      : addresses_(request.addresses.data()),
+        origin_(reinterpret_cast<uint64_t>(portion.data) - portion.begin),
+        frame_bytes_(portion.space == Space::Local ? portion.bytes : 0) {}
+
+  std::byte* operator[](int lane) const {
+    return reinterpret_cast<std::byte*>(origin_ + addresses_[lane] + lane * frame_bytes_);
+  }
+
+ private:
+  const uint64_t* addresses_;
+  uint64_t origin_;
+  uint64_t frame_bytes_;
+};
 
 // Calls copy(lane, size) with a size that the compiler knows.
 template <typename Copy>
 void for_each_lane(const Request& request, const Portion& portion, Copy copy) {
+  const Mask lanes = portion.lanes;
   const auto run = [&](size_t size) __attribute__((always_inline)) {
-    for (const int lane : LanesOf{portion.lanes}) copy(lane, size);
+    for (const int lane : LanesOf{lanes}) copy(lane, size);
   };
   switch (request.access.bytes) {
     case 1: return run(1);
@@ -216,7 +232,7 @@ void check_initialized(const Request& request, const Portion& portion) {
       portion.allocation->is_all_written(request.addresses[0], kLanes * request.access.bytes)) {
     return;
   }
-  for (const int lane : LanesOf{portion.lanes}) {
+  for (const int lane : LanesOf{portion.is_uniform ? 1 : portion.lanes}) {
     if (portion.allocation->is_any_written(request.addresses[lane], request.access.bytes)) continue;
     reject(request, lane, CUDA_ERROR_LAUNCH_FAILED, "read of uninitialized global memory at {}",
            launch.memory->describe(request.addresses[lane]));
@@ -242,19 +258,19 @@ void note_poll(const Request& request, uint64_t salt) {
 void write_portion(const Request& request, const Portion& portion, const LaneBytes& data,
                    Touch touch) {
   mark_written(request, portion);
+  const LaneMemory memory(request, portion);
   if (RaceDetector* races = race_detector(request, portion)) {
     for_each_lane(request, portion, [&](int lane, size_t size) {
-      std::byte* memory = lane_memory(request, portion, lane);
-      const bool changes = std::memcmp(memory, &data[lane * size], size) != 0;
+      const bool changes = std::memcmp(memory[lane], &data[lane * size], size) != 0;
       races->check(request, portion, lane,
                    touch == Touch::Write && !changes ? Touch::Rewrite : touch);
-      std::memcpy(memory, &data[lane * size], size);
+      std::memcpy(memory[lane], &data[lane * size], size);
     });
   } else if (portion.is_dense) {
-    std::memcpy(portion.host(request.addresses[0]), data.data(), kLanes * request.access.bytes);
+    std::memcpy(memory[0], data.data(), kLanes * request.access.bytes);
   } else {
-    for_each_lane(request, portion, [&](int lane, size_t size) {
-      std::memcpy(lane_memory(request, portion, lane), &data[lane * size], size);
+    for_each_lane(request, portion, [memory, from = data.data()](int lane, size_t size) {
+      std::memcpy(memory[lane], from + lane * size, size);
     });
   }
 }
@@ -285,9 +301,11 @@ const std::byte* load(const Request& request, LaneBytes& buffer) {
       result = portion.host(request.addresses[0]);
       return;
     }
-    for_each_lane(request, portion, [&](int lane, size_t size) {
-      std::memcpy(&buffer[lane * size], lane_memory(request, portion, lane), size);
-    });
+    for_each_lane(
+        request, portion,
+        [memory = LaneMemory(request, portion), to = buffer.data()](int lane, size_t size) {
+          std::memcpy(to + lane * size, memory[lane], size);
+        });
   });
   if (request.access.order != Order::Weak && request.lanes != 0) {
     std::atomic_thread_fence(std::memory_order_acquire);
@@ -318,7 +336,7 @@ void update(const Request& request, Combiner combine, PerLane<uint64_t>& values,
     for (const int lane : LanesOf{portion.lanes}) {
       if (races != nullptr) races->check(request, portion, lane, Touch::Update);
       values[lane] =
-          update_lane(lane_memory(request, portion, lane), combine, values[lane], thirds[lane]);
+          update_lane(LaneMemory(request, portion)[lane], combine, values[lane], thirds[lane]);
     }
     if (portion.space != Space::Global) return;
     const bool signals = access.scope == Scope::Gpu && (releases(access.order) || warp.has_fenced);

@@ -20,7 +20,8 @@ struct Request {
 // Lanes of a request that fall in one stretch of memory.
 struct Portion {
   Mask lanes = 0;
-  bool is_dense = false;  // Every lane takes part, each right after the one before.
+  bool is_dense = false;    // Every lane takes part, each right after the one before.
+  bool is_uniform = false;  // Every lane takes part, with the same address.
   Space space = Space::Global;
   uint64_t begin = 0;  // The stretch, in the request's addresses.
   uint64_t bytes = 0;

@@ -53,13 +53,18 @@ uint64_t count_bank_conflicts(const Request& request, Mask lanes) {
   for (int first = 0; first < kLanes; first += phase_lanes) {
     const Mask phase = lanes & (kAllLanes >> (kLanes - phase_lanes) << first);
     uint64_t units[kLanes];
+    uint64_t latest_in_bank[kLanes];
     size_t count = 0;
     Mask banks = 0;
+    bool collides = false;
     for (const int lane : LanesOf{phase}) {
-      units[count] = request.addresses[lane] >> unit_shift;
-      banks |= kLaneBit[units[count++] & (phase_lanes - 1)];
+      const uint64_t unit = units[count++] = request.addresses[lane] >> unit_shift;
+      const uint64_t bank = unit & (phase_lanes - 1);
+      collides |= (banks & kLaneBit[bank]) != 0 && latest_in_bank[bank] != unit;
+      banks |= kLaneBit[bank];
+      latest_in_bank[bank] = unit;
     }
-    if (std::popcount(banks) == std::popcount(phase)) continue;
+    if (!collides) continue;
     uint8_t turns[kLanes] = {};
     count = keep_distinct(units, count);
     for (size_t i = 0; i < count; ++i) ++turns[units[i] & (phase_lanes - 1)];
@@ -115,7 +120,7 @@ TrafficMeter::TrafficMeter(Counters& counters)
     : counters_(counters), by_buffer_(counters.buffers.size()) {}
 
 void TrafficMeter::count(const Request& request, const Portion& portion, Direction direction) {
-  if (portion.space == Space::Shared && !portion.is_dense) {
+  if (portion.space == Space::Shared && !portion.is_dense && !portion.is_uniform) {
     bank_conflicts_ += count_bank_conflicts(request, portion.lanes);
   }
   if (portion.space != Space::Global) return;

@@ -72,6 +72,9 @@ class Decoder {
     return emit(handler, std::span(outputs), std::span(inputs));
   }
 
+  // Keeps the current instruction out of the count, unless a step of it was emitted already.
+  void leave_uncounted() { next_step_.weight = 0; }
+
   [[noreturn]] void reject(std::string_view reason = "the simulator does not support it") const;
 
  private:

@@ -222,7 +222,7 @@ class Emitter {
   }
 
   Expression pointer_plus(ValueId pointer, ValueId offset) {
-    const Expression base = listing_.whole(pointer);
+    Expression base = listing_.whole(pointer);
     if (kernel_[offset].opcode == Opcode::Constant && kernel_[offset].number.integer == 0)
       return base;
     return infix(base, "+", listing_.whole(offset));

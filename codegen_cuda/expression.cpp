@@ -45,7 +45,7 @@ Expression integer_literal(int64_t value, DType dtype) {
   // The most negative value has no literal, as its magnitude is of a wider type.
   if (value == std::numeric_limits<int64_t>::min()) return {"i64(1ull << 63)"};
   if (dtype == i64) return signed_literal(fmt::format("{}ll", value));
-  const Expression plain = signed_literal(fmt::to_string(value));
+  Expression plain = signed_literal(fmt::to_string(value));
   if (dtype == i32 && value != std::numeric_limits<int32_t>::min()) return plain;
   return call(name_of(dtype), {plain});
 }

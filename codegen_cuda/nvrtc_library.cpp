@@ -44,7 +44,7 @@ std::vector<std::string> search_folders() {
     if (const char* root = std::getenv(variable)) add_toolkit(root);
   }
   folders.emplace_back();
-  const std::string own_folder = folder_of(file_holding(kFileNames));
+  const std::string own_folder = folder_of(file_holding(kFileNames[0]));
   if (!own_folder.empty()) {
     add_wheels(own_folder + "..");
     add_wheels(own_folder + "../..");

@@ -22,7 +22,7 @@ Value integer_division(ScalarOp op, const Value& a, const Value& b) {
   const Value by_zero = equal(b, 0);
   const Value negates = equal(b, -1) & (b < 0);
   const Value divisor = select(by_zero | negates, 1, b);
-  const Value rest = a % divisor;
+  Value rest = a % divisor;
   if (op == ScalarOp::Fmod) return rest;
   if (op == ScalarOp::Remainder) return select(rounded_up(rest, b), rest + b, rest);
   const Value quotient = select(by_zero, 0, select(negates, -a, a / divisor));

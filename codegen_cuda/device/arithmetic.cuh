@@ -159,10 +159,10 @@ DEVICE Vector<i32, 4> philox(Seed seed, u64 position, u32 stream) {
   // (high ^ mix ^ key, low) of a 64-bit product.
   const auto half_round = [](u32 x, u32 multiplier, u32 mix, u32 key) {
     uint2 out;
-    asm("{ .reg .b64 p; .reg .b32 h; mul.wide.u32 p, %2, %3; mov.b64 {%1, h}, p;"
-        " lop3.b32 %0, h, %4, %5, 0x96; }"
-        : "=r"(out.x), "=&r"(out.y)
-        : "r"(x), "r"(multiplier), "r"(mix), "r"(key));
+    asm("{ .reg .b64 p; mul.wide.u32 p, %2, %3; mov.b64 {%1, %0}, p; }"
+        : "=r"(out.x), "=r"(out.y)
+        : "r"(x), "r"(multiplier));
+    asm("lop3.b32 %0, %1, %2, %3, 0x96;" : "=r"(out.x) : "r"(out.x), "r"(mix), "r"(key));
     return out;
   };
   uint2 a = {u32(position), u32(position >> 32) | stream << 16};

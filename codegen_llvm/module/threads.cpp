@@ -1,14 +1,15 @@
 // The threads are OpenMP's. PyTorch's are too, so a process that has both has one pool.
 
-#include <omp.h>
 #include <pthread.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 
 #include "codegen_llvm/module/module.h"
 #include "polywell/error.h"
+
+// omp.h comes with the compiler, and other tools that read this file may lack it.
+extern "C" int omp_get_max_threads();
 
 namespace polywell::codegen_llvm {
 namespace {
@@ -38,22 +39,19 @@ int available_threads() { return is_forked_child ? 1 : omp_get_max_threads(); }
 void run_blocks(CpuEntry entry, const void* parameters, size_t scratch_bytes, int64_t blocks,
                 int threads) {
   std::atomic<bool> lacks_memory = false;
-  const auto run_share = [&](int64_t share, int64_t shares) {
+  const auto run_share = [&](int64_t share) {
     if (void* scratch = thread_scratch(scratch_bytes)) {
-      entry(parameters, scratch, blocks * share / shares, blocks * (share + 1) / shares);
+      entry(parameters, scratch, blocks * share / threads, blocks * (share + 1) / threads);
     } else {
       lacks_memory = true;
     }
   };
   if (threads == 1) {
-    run_share(0, 1);
+    run_share(0);
   } else {
     // The team is always whole, since GNU OpenMP ends the threads that a smaller one leaves out.
-#pragma omp parallel
-    {
-      const int shares = std::min(threads, omp_get_num_threads());
-      if (omp_get_thread_num() < shares) run_share(omp_get_thread_num(), shares);
-    }
+#pragma omp parallel for schedule(static, 1)
+    for (int share = 0; share < threads; ++share) run_share(share);
   }
   if (lacks_memory)
     throw Error("out of memory for a kernel's " + std::to_string(scratch_bytes) +

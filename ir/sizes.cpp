@@ -121,6 +121,7 @@ void Sizes::make_divisible(const Term& term, int64_t divisor) {
     if (factor == 1 || old.replacement || old.definition) continue;
     const Expr part = add_symbol(fmt::format("{}_{}", term.factors[k]->name, factor),
                                  old.example / factor, (old.least + factor - 1) / factor);
+    symbols_.back().factor = old.factor * factor;
     symbols_[number].replacement = part * factor;
     has_replacements_ = true;
     missing /= factor;
@@ -193,6 +194,14 @@ std::string Sizes::describe(const Expr& expr) const {
                      });
   }
   return to_string(result);
+}
+
+int64_t Sizes::natural_factor(const Expr& product) const {
+  int64_t factor = 1;
+  for_each_atom(product, [&](const Atom& atom) {
+    if (atom.kind == Atom::Kind::Size) factor *= symbols_[atom.number].factor;
+  });
+  return factor;
 }
 
 std::vector<Guard> Sizes::guards() const {

@@ -35,6 +35,7 @@ class Sizes {
     int64_t least;
     std::optional<Expr> replacement;  ///< Set once the symbol is no longer free.
     std::optional<Expr> definition;   ///< Set by `opaque`: computed, not solved for.
+    int64_t factor = 1;               ///< This many of it make up the symbol that it came from.
   };
 
   /// A new symbol, at least 2. Examples of 0 and 1 yield constants, since those sizes change what
@@ -63,6 +64,9 @@ class Sizes {
 
   /// In terms of the symbols that the user named, where that is possible.
   std::string describe(const Expr& expr) const;
+
+  /// The multiple of a product of symbols that the user would recognize: 8 for H_8.
+  int64_t natural_factor(const Expr& product) const;
 
   /// A variable's `number` is its position here.
   const std::vector<Symbol>& symbols() const { return symbols_; }

@@ -1,0 +1,1 @@
+polywell_layer(scheduler USES passes ir support)

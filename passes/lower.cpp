@@ -1,0 +1,128 @@
+#include "passes/lower.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "passes/lowering.h"
+#include "passes/shared_tile.h"
+#include "passes/sweeps.h"
+
+namespace polywell::passes {
+namespace {
+
+using namespace ir;
+
+/// Runs a pointwise nest whose accesses are contiguous in two different layouts.
+void lower_transposed(Lowering& lowering, const LoopNest& nest, const Schedule& schedule) {
+  KernelBuilder& b = lowering.builder;
+  const Transposition& transposition = *schedule.transposition;
+  Tile main(lowering, nest, schedule.layout);
+  Tile other(lowering, nest, transposition.layout);
+  const auto all_copies = [](Tile& tile) {
+    return tile.coordinates().copies(tile.coordinates().dimensions_of(Span::Full));
+  };
+  const auto vectors_of = [&](Tile& tile, int value) {
+    std::vector<ValueId> vectors;
+    for (const Copy copy : all_copies(tile)) vectors.push_back(tile.value(value, copy));
+    return vectors;
+  };
+  const auto synchronize = [&] {
+    if (schedule.layout.count(Level::Thread) > 1) b.perform(Opcode::BlockBarrier);
+  };
+
+  b.comment("Load, each tensor along its own contiguous axis.");
+  for (const int load : transposition.loads) vectors_of(other, load);
+  for (const int value : live_values(nest)) {
+    const bool is_direct = nest[value].kind == LoopNest::Value::Kind::Load &&
+                           nest[value].operands.empty() &&
+                           std::ranges::count(transposition.loads, value) == 0;
+    if (is_direct) vectors_of(main, value);
+  }
+  std::vector<SharedTile> tiles;
+  b.comment("Change the layout through shared memory.");
+  for (const int load : transposition.loads) {
+    tiles.emplace_back(lowering, nest[load].dtype, other.coordinates(), main.coordinates())
+        .write(vectors_of(other, load));
+  }
+  if (!tiles.empty()) synchronize();
+  for (size_t k = 0; k < tiles.size(); ++k) {
+    const std::vector<ValueId> vectors = tiles[k].read();
+    for (const Copy copy : all_copies(main))
+      main.define(transposition.loads[k], copy, vectors[copy]);
+  }
+
+  b.comment("Compute and store.");
+  tiles.clear();
+  for (const LoopNest::Store& store : nest.stores) vectors_of(main, store.value);
+  for (int k = 0; k < std::ssize(nest.stores); ++k) {
+    const LoopNest::Store& store = nest.stores[k];
+    const std::vector<ValueId> vectors = vectors_of(main, store.value);
+    if (std::ranges::count(transposition.stores, k) > 0) {
+      tiles.emplace_back(lowering, nest[store.value].dtype, main.coordinates(), other.coordinates())
+          .write(vectors);
+    } else {
+      for (const Copy copy : all_copies(main)) main.store(store, copy, vectors[copy]);
+    }
+  }
+  if (!tiles.empty()) synchronize();
+  for (size_t k = 0; k < tiles.size(); ++k) {
+    const std::vector<ValueId> vectors = tiles[k].read();
+    for (const Copy copy : all_copies(other)) {
+      other.store(nest.stores[transposition.stores[k]], copy, vectors[copy]);
+    }
+  }
+}
+
+struct Attempt {
+  BoundKernel bound;
+  std::vector<Expr> magnitudes;
+};
+
+Attempt lower_with(DType index_type, Program& program, const LoopNest& nest,
+                   const Schedule& schedule, const Target& target) {
+  Lowering lowering(program, target, index_type);
+  for (const LoopNest::Store& store : nest.stores) lowering.written.push_back(store.buffer);
+  if (schedule.transposition) {
+    lower_transposed(lowering, nest, schedule);
+  } else {
+    lower_sweeps(lowering, nest, schedule);
+  }
+
+  Attempt attempt{std::move(lowering.builder).finish(), lowering.indices.magnitudes()};
+  Kernel& kernel = attempt.bound.kernel;
+  kernel.scheduler = schedule.strategy;
+  kernel.threads = schedule.layout.count(Level::Thread);
+  kernel.cluster = schedule.layout.count(Level::Cluster);
+  kernel.blocks_per_sm = schedule.blocks_per_sm;
+  kernel.cooperative = lowering.cooperative;
+
+  Launch& launch = attempt.bound.launch;
+  launch.blocks = schedule.layout.blocks();
+  launch.semaphore_slots = lowering.semaphore_slots.constant().value_or(kMaxSemaphoreSlots);
+  launch.work = 1;
+  for (const LoopNest::Axis& axis : nest.axes) launch.work = launch.work * axis.extent;
+  return attempt;
+}
+
+}  // namespace
+
+BoundKernel lower(Program& program, const LoopNest& nest, const Schedule& schedule,
+                  const Target& target) {
+  // The margin keeps the largest i32 free, as the position of no element.
+  constexpr int64_t kLimit = std::numeric_limits<int32_t>::max() - 1;
+  constexpr std::string_view kReason = "every offset fits in 32 bits";
+  Sizes& sizes = program.graph.sizes;
+  const size_t buffers = program.buffers.size();
+
+  Attempt narrow = lower_with(i32, program, nest, schedule, target);
+  for (const Expr& magnitude : narrow.magnitudes) {
+    if (sizes.example(magnitude) <= kLimit) continue;
+    sizes.prefer_at_most(magnitude, kLimit, kReason);
+    program.buffers.resize(buffers);
+    return lower_with(i64, program, nest, schedule, target).bound;
+  }
+  for (const Expr& magnitude : narrow.magnitudes) sizes.at_most(magnitude, kLimit, kReason);
+  return std::move(narrow.bound);
+}
+
+}  // namespace polywell::passes

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "ir/schedule.h"
+#include "ir/target.h"
+#include "passes/kernel_builder.h"
+
+namespace polywell::passes {
+
+/// The one lowering: turns any loop nest, under any schedule, into a kernel. Adds to the program
+/// the workspace that the kernel needs, and to its sizes the guard under which indices fit 32 bits.
+BoundKernel lower(ir::Program& program, const ir::LoopNest& nest, const ir::Schedule& schedule,
+                  const ir::Target& target);
+
+}  // namespace polywell::passes

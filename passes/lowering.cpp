@@ -1,0 +1,77 @@
+#include "passes/lowering.h"
+
+#include <algorithm>
+
+namespace polywell::passes {
+
+using namespace ir;
+
+AccessLimits limits_of(const Program& program, BufferId id, const Target& target) {
+  constexpr int kAnyWidth = 1 << 10;
+  if (target.kind == Target::Kind::Cpu) return {kAnyWidth, false};
+  const Buffer& buffer = program[id];
+  int bytes = target.vector_bytes;
+  if (buffer.kind == Buffer::Kind::Argument) {
+    bytes = std::min(bytes, program.graph.arguments[buffer.position].alignment);
+  } else if (buffer.kind == Buffer::Kind::Output) {
+    bytes = std::min(bytes, program.graph.outputs[buffer.position].alignment);
+  }
+  return {std::max(bytes / size_of(buffer.dtype), 1), true};
+}
+
+Lowering::Lowering(Program& for_program, const Target& for_target, DType index_type)
+    : program(for_program),
+      target(for_target),
+      builder(index_type, for_target.kind == Target::Kind::Cuda && for_target.sm >= 80),
+      indices(builder, for_program.graph.sizes) {}
+
+ValueId Lowering::pointer(BufferId buffer) {
+  const Memory memory = std::ranges::count(written, buffer) > 0 ? Memory::Global : Memory::ReadOnly;
+  return builder.parameter({program[buffer].name, {program[buffer].dtype, 1, memory}}, buffer);
+}
+
+BufferId Lowering::add_workspace(DType dtype, const Expr& elements) {
+  program.buffers.push_back({Buffer::Kind::Workspace, 0, "partials", dtype, elements});
+  return written.emplace_back(static_cast<BufferId>(program.buffers.size() - 1));
+}
+
+ValueId Lowering::semaphores() {
+  return builder.parameter({"semaphores", {i32, 1, Memory::Global}}, Semaphores{});
+}
+
+std::vector<ValueId> Lowering::masked(std::vector<ValueId> operands, const Mask& mask) {
+  if (!std::ranges::all_of(mask, provably_nonnegative)) operands.push_back(indices.test(mask));
+  return operands;
+}
+
+int Lowering::slot_piece(DType dtype, int lanes) const {
+  if (target.kind == Target::Kind::Cpu) return lanes;
+  return std::min(lanes, target.vector_bytes / size_of(dtype));
+}
+
+ValueId Lowering::load_slot(ValueId array, const Expr& slot, const Expr& slots, int lanes,
+                            const Mask& mask, std::optional<Expr> peer) {
+  const DType dtype = builder.type(array).dtype;
+  const int width = slot_piece(dtype, lanes);
+  std::vector<ValueId> pieces;
+  for (int piece = 0; piece < lanes / width; ++piece) {
+    const ValueId offset = indices.lower((slots * piece + slot) * width);
+    pieces.push_back(
+        peer ? builder.emit(Opcode::LoadPeer, {dtype, width}, {array, offset, indices.lower(*peer)})
+             : builder.emit(Opcode::Load, {dtype, width}, masked({array, offset}, mask)));
+  }
+  return builder.pack(std::move(pieces));
+}
+
+void Lowering::store_slot(ValueId array, const Expr& slot, const Expr& slots, ValueId value,
+                          const Mask& mask) {
+  const Type type = builder.type(value);
+  const int width = slot_piece(type.dtype, type.lanes);
+  for (int piece = 0; piece < type.lanes / width; ++piece) {
+    const ValueId offset = indices.lower((slots * piece + slot) * width);
+    builder.perform(Opcode::Store,
+                    masked({array, offset, builder.extract(value, piece * width, width)}, mask));
+  }
+}
+
+}  // namespace polywell::passes

@@ -1,0 +1,108 @@
+// A tile's loads and stores.
+
+#include <algorithm>
+
+#include "passes/tile.h"
+
+namespace polywell::passes {
+
+using namespace ir;
+
+std::vector<Piece> Tile::pieces_of(int id, Copy copy, std::optional<int> lane) {
+  return split_access(instantiate(nest_[id].expr, copy, lane), mask_of(id, copy, lane), at_.lanes(),
+                      limits_of(lowering_.program, nest_[id].buffer, lowering_.target));
+}
+
+/// The bounds of a partial access, which are empty where its mask fails.
+std::vector<ValueId> Tile::lane_range(const Piece& piece) {
+  const ValueId begin = lowering_.indices.lower(piece.begin.value_or(0));
+  const ValueId end = lowering_.indices.lower(piece.end.value_or(piece.lanes));
+  return {begin,
+          b_.map(ScalarOp::Where, {lowering_.indices.test(piece.mask), end, b_.index_constant(0)})};
+}
+
+ValueId Tile::reverse(ValueId vector) {
+  std::vector<ValueId> lanes;
+  for (int lane = b_.type(vector).lanes; lane-- > 0;) lanes.push_back(b_.extract(vector, lane, 1));
+  return b_.pack(std::move(lanes));
+}
+
+ValueId Tile::load_piece(BufferId buffer, const Piece& piece) {
+  const Type type{lowering_.program[buffer].dtype, piece.lanes};
+  const ValueId pointer = lowering_.pointer(buffer);
+  const ValueId offset = lowering_.indices.lower(piece.offset);
+  if (piece.is_partial()) {
+    const std::vector<ValueId> range = lane_range(piece);
+    return b_.emit(Opcode::LoadPart, type, {pointer, offset, range[0], range[1]});
+  }
+  const ValueId loaded =
+      b_.emit(Opcode::Load, type, lowering_.masked({pointer, offset}, piece.mask));
+  return piece.reversed ? reverse(loaded) : loaded;
+}
+
+ValueId Tile::load(int id, Copy copy) {
+  return by_lanes(nest_[id], copy, [&](std::optional<int> lane) {
+    std::vector<ValueId> parts;
+    for (const Piece& piece : pieces_of(id, copy, lane)) {
+      parts.push_back(load_piece(nest_[id].buffer, piece));
+    }
+    return b_.pack(std::move(parts));
+  });
+}
+
+void Tile::load_into(int id, Copy copy, ValueId array, const Expr& slot, const Expr& slots) {
+  constexpr int kLeastAsyncBytes = 4;
+  const Value& wanted = nest_[id];
+  const int width = lowering_.slot_piece(wanted.dtype, at_.lanes());
+  const std::vector<Piece> pieces =
+      gathers_by_lane(wanted, copy) ? std::vector<Piece>() : pieces_of(id, copy, std::nullopt);
+  const bool is_async = lowering_.target.has_async_copy() && !pieces.empty() &&
+                        pieces[0].lanes == width && !pieces[0].reversed &&
+                        width * size_of(wanted.dtype) >= kLeastAsyncBytes;
+  if (!is_async) {
+    lowering_.store_slot(array, slot, slots, b_.broadcast(load(id, copy), at_.lanes()));
+    return;
+  }
+  for (const Piece& piece : pieces) {
+    const ValueId place = lowering_.indices.lower((slots * (piece.first / width) + slot) * width);
+    const std::vector<ValueId> operands = {array, place, lowering_.pointer(wanted.buffer),
+                                           lowering_.indices.lower(piece.offset)};
+    if (!piece.is_partial()) {
+      b_.perform(Opcode::CopyAsync, lowering_.masked(operands, piece.mask), width);
+      continue;
+    }
+    // The few vectors at the ends of a row go through registers.
+    Mask whole = piece.mask;
+    whole.push_back(-piece.begin.value_or(0));
+    whole.push_back(piece.end.value_or(width) - width);
+    const ValueId is_whole = lowering_.indices.test(whole);
+    b_.begin_if(is_whole);
+    b_.perform(Opcode::CopyAsync, operands, width);
+    b_.end_region();
+    b_.begin_if(b_.map(ScalarOp::Not, {is_whole}));
+    b_.perform(Opcode::Store, {array, place, load_piece(wanted.buffer, piece)});
+    b_.end_region();
+  }
+}
+
+void Tile::store(const LoopNest::Store& store, Copy copy, ValueId vector) {
+  Mask mask = instantiate(store.mask, copy);
+  std::ranges::copy(at_.bounds(at_.dimensions_of(store.span), copy), std::back_inserter(mask));
+  const ValueId pointer = lowering_.pointer(store.buffer);
+  for (const Piece& piece :
+       split_access(instantiate(store.offset, copy), mask, at_.lanes(),
+                    limits_of(lowering_.program, store.buffer, lowering_.target))) {
+    const ValueId part = b_.extract(vector, piece.first, piece.lanes);
+    const ValueId offset = lowering_.indices.lower(piece.offset);
+    if (piece.is_partial()) {
+      const std::vector<ValueId> range = lane_range(piece);
+      b_.perform(Opcode::StorePart, {pointer, offset, part, range[0], range[1]});
+    } else {
+      b_.perform(
+          Opcode::Store,
+          lowering_.masked({pointer, offset, piece.reversed ? reverse(part) : part}, piece.mask));
+    }
+  }
+}
+
+}  // namespace polywell::passes

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ir/loop_nest.h"
+
+namespace polywell::passes {
+
+/// The variable for the lane of a vector, within addresses and masks.
+ir::Expr lane_variable(int lanes);
+
+/// With `lane` in place of the lane variable.
+ir::Expr at_lane(const ir::Expr& expr, const ir::Expr& lane);
+
+/// A condition without the lane variable that says the same for all lanes, if there is one.
+std::optional<ir::Expr> for_all_lanes(const ir::Expr& condition, int lanes);
+
+/// Lanes of a vector that one memory instruction serves.
+struct Piece {
+  int first;
+  int lanes;
+  ir::Expr offset;  ///< The lowest that it touches.
+  ir::Mask mask;    ///< Free of the lane.
+  bool reversed = false;
+  /// Set where only the lanes in [begin, end) are wanted.
+  std::optional<ir::Expr> begin;
+  std::optional<ir::Expr> end;
+
+  bool is_partial() const { return begin || end; }
+};
+
+struct AccessLimits {
+  int max_lanes;
+  bool must_align;  ///< Whether an offset has to be a multiple of the piece's lanes.
+};
+
+/// Splits the access of a vector into the fewest equal pieces. An access that does not depend on
+/// the lane gives one piece of one lane.
+std::vector<Piece> split_access(const ir::Expr& offset, const ir::Mask& mask, int lanes,
+                                AccessLimits limits);
+
+}  // namespace polywell::passes

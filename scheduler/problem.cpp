@@ -1,0 +1,254 @@
+#include "scheduler/problem.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "passes/access.h"
+#include "passes/lowering.h"
+#include "passes/online.h"
+
+namespace polywell::scheduler {
+namespace {
+
+using namespace ir;
+using Kind = LoopNest::Value::Kind;
+
+constexpr int kSectorBytes = 32;
+
+/// NVRTC's time grows with the instructions of a thread; this many take a few tenths of a second.
+constexpr int kCodeBudget = 2000;
+
+int cost_of(const LoopNest::Value& value) {
+  constexpr int kCostlyOp = 30;
+  if (value.kind == Kind::Random) return kCostlyOp;
+  if (value.kind == Kind::Constant || value.kind == Kind::Host) return 0;
+  return value.kind == Kind::Map && info(value.op).is(kCostly) ? kCostlyOp : 1;
+}
+
+/// The sizes that scale the axes in an expression, shift it, or divide it.
+void collect_sizes(const Expr& expr, std::vector<Expr>& sizes) {
+  const auto collect = [&](const Expr& sum) {
+    std::vector<std::pair<Expr, Expr>> factors = {{1, sum.offset()}};
+    for (const Term& term : sum.terms()) {
+      const auto split = std::ranges::find(term.factors, false, &Atom::has_axes);
+      const Expr varying = Expr::of({Term{1, {term.factors.begin(), split}}}, 0);
+      auto known = std::ranges::find(factors, varying, &std::pair<Expr, Expr>::first);
+      if (known == factors.end()) known = factors.insert(known, {varying, 0});
+      known->second =
+          known->second + Expr::of({Term{term.coefficient, {split, term.factors.end()}}}, 0);
+    }
+    for (const auto& [varying, size] : factors) {
+      if (!size.constant() && std::ranges::count(sizes, size) == 0) sizes.push_back(size);
+    }
+  };
+  collect(expr);
+  for_each_atom(expr, [&](const Atom& atom) {
+    if (atom.is_variable() || !atom.has_axes) return;
+    collect(atom.left);
+    collect(atom.right);
+  });
+}
+
+}  // namespace
+
+int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+int power_of_two(int64_t value, int least, int most) {
+  return static_cast<int>(
+      std::bit_ceil<uint64_t>(std::clamp<int64_t>(value, std::min(least, most), most)));
+}
+
+Problem::Problem(Program& program, LoopNest nest, const Target& for_target,
+                 const Tuning& with_tuning)
+    : target(for_target), tuning(with_tuning), program_(program), nest_(std::move(nest)) {
+  analyze();
+}
+
+void Problem::use_online_forms() {
+  nest_ = passes::use_online_forms(nest_, target.kind == Target::Kind::Cuda);
+  analyze();
+}
+
+void Problem::analyze() {
+  streams_.clear();
+  arithmetic_ = 0;
+  const std::vector<AxisSet> varying = varying_axes(nest_);
+  for (const int id : live_values(nest_)) {
+    const LoopNest::Value& value = nest_[id];
+    arithmetic_ += cost_of(value);
+    if (value.kind != Kind::Load) continue;
+    AxisSet gathered = 0;
+    for (const int position : value.operands) gathered |= varying[position];
+    streams_.push_back({id, false, value.buffer, size_of(value.dtype), value.expr, value.mask,
+                        varying[id], gathered});
+  }
+  for (int id = 0; id < std::ssize(nest_.stores); ++id) {
+    const LoopNest::Store& store = nest_.stores[id];
+    streams_.push_back({id, true, store.buffer, size_of(nest_[store.value].dtype), store.offset,
+                        store.mask, axes_of(nest_, store.span), 0});
+  }
+
+  int64_t most = 0;
+  for (Stream& stream : streams_) {
+    stream.bytes = stream.element_bytes;
+    int64_t least_stride = kSectorBytes / stream.element_bytes;
+    for (int axis = 0; axis < std::ssize(nest_.axes); ++axis) {
+      if ((stream.axes >> axis & 1) != 0) stream.bytes *= example(nest_.axes[axis].extent);
+      const int64_t stride = std::abs(passes::example_stride(stream.offset, axis, sizes()));
+      if (stride > 0 && stride <= least_stride)
+        std::tie(stream.contiguous_axis, least_stride) = std::pair(axis, stride);
+    }
+    most = std::max(most, stream.bytes / stream.element_bytes);
+  }
+  for (Stream& stream : streams_)
+    stream.is_major = 2 * (stream.bytes / stream.element_bytes) > most;
+}
+
+const Stream& Problem::lead() const {
+  const bool reduces = axes_of(nest_, Span::Column) != 0;
+  return *std::ranges::max_element(streams_, {}, [&](const Stream& stream) {
+    return std::tuple(stream.is_major, stream.is_store && !reduces, stream.contiguous_axis >= 0,
+                      stream.bytes);
+  });
+}
+
+std::vector<Stream> Problem::major_streams() const {
+  std::vector<Stream> major;
+  std::ranges::copy_if(streams_, std::back_inserter(major), &Stream::is_major);
+  return major;
+}
+
+std::vector<int> Problem::order_axes(AxisSet axes, const Stream& stream) const {
+  std::vector<std::pair<int64_t, int>> by_stride;
+  for (int axis = 0; axis < std::ssize(nest_.axes); ++axis) {
+    if ((axes >> axis & 1) == 0) continue;
+    const int64_t stride = std::abs(passes::example_stride(stream.offset, axis, sizes()));
+    by_stride.emplace_back(stride == 0 ? std::numeric_limits<int64_t>::min() : -stride, axis);
+  }
+  std::ranges::sort(by_stride);
+  std::vector<int> order;
+  for (const auto& [stride, axis] : by_stride) order.push_back(axis);
+  return order;
+}
+
+Dimension Problem::dimension(Span span) const {
+  return {.axes = order_axes(axes_of(nest_, span), lead()), .reduced = span == Span::Column};
+}
+
+Expr Problem::extent(const Dimension& dimension) const {
+  return sizes().resolve(extent_of(nest_, dimension));
+}
+
+Expr Problem::padded_extent(const Dimension& dimension) const {
+  return extent(dimension) + dimension.shift.upper();
+}
+
+Dimension Problem::with_grid(Dimension dimension) const {
+  return dimension.then(Level::Grid, ir::ceil_div(extent(dimension), dimension.tile()));
+}
+
+int Problem::full_vector(const std::vector<Stream>& streams) const {
+  // Sixteen one-byte lanes would need too many registers once they are widened.
+  int widest = 2;
+  for (const Stream& stream : streams) widest = std::max(widest, stream.element_bytes);
+  return std::max(tuning.vector_bytes / widest, 1);
+}
+
+int Problem::widest_vector(const Dimension& dimension, const std::vector<Stream>& streams) const {
+  if (dimension.axes.empty()) return 1;
+  const auto serves_all = [&](int lanes) {
+    constexpr int kStepAxis = LoopNest::kFirstPosition - 2;
+    const Expr steps = ir::ceil_div(padded_extent(dimension), lanes);
+    const Expr position = Expr::axis(kStepAxis, steps) * lanes + passes::lane_variable(lanes) -
+                          sizes().resolve(dimension.shift);
+    Shape extents;
+    for (const int axis : dimension.axes)
+      extents.push_back(sizes().resolve(nest_.axes[axis].extent));
+    const Index index = unflatten(position, extents);
+    const auto place = [&](const Expr& expr) {
+      return substitute(sizes().resolve(expr), [&](const Atom& variable) -> std::optional<Expr> {
+        const auto found = std::ranges::find(dimension.axes, variable.number);
+        if (variable.kind != Atom::Kind::Axis || found == dimension.axes.end()) return std::nullopt;
+        return index[found - dimension.axes.begin()];
+      });
+    };
+    const AxisSet inner = AxisSet{1} << dimension.axes.back();
+    return std::ranges::all_of(streams, [&](const Stream& stream) {
+      if ((stream.axes & inner) == 0 || (stream.gathered_axes & inner) != 0) return true;
+      Mask mask;
+      for (const Expr& condition : stream.mask) mask.push_back(place(condition));
+      return passes::split_access(place(stream.offset), mask, lanes,
+                                  passes::limits_of(program_, stream.buffer, target))
+                 .size() == 1;
+    });
+  };
+  int lanes = full_vector(streams);
+  if (const auto fixed = extent(dimension).constant()) lanes = power_of_two(*fixed, 1, lanes);
+  while (lanes > 1 && !serves_all(lanes)) lanes /= 2;
+  return lanes;
+}
+
+void Problem::assume_alignment(const Dimension& dimension, int lanes) const {
+  if (dimension.axes.empty()) return;
+  constexpr std::string_view kReason = "vectors are aligned";
+  std::vector<Expr> wanted;
+  for (const Stream& stream : streams_) {
+    if ((stream.axes >> dimension.axes.back() & 1) == 0) continue;
+    collect_sizes(stream.offset, wanted);
+    for (const Expr& condition : stream.mask) {
+      const bool is_upper_limit =
+          passes::example_stride(condition, dimension.axes.back(), sizes()) < 0;
+      if (axes_in(condition) >> dimension.axes.back() & 1)
+        collect_sizes(condition + is_upper_limit, wanted);
+    }
+  }
+  // The smallest first: the larger ones are often its multiples.
+  std::ranges::sort(wanted, {}, [&](const Expr& size) { return std::abs(example(size)); });
+  int reached = lanes;
+  for (const Expr& size : wanted) {
+    while (reached > 1 && !sizes().divisible(size, reached, kReason)) reached /= 2;
+  }
+  if (reached > 1) sizes().divisible(nest_.axes[dimension.axes.back()].extent, reached, kReason);
+}
+
+int Problem::choose_vector(const Dimension& dimension, const std::vector<Stream>& streams) const {
+  assume_alignment(dimension, full_vector(streams));
+  return widest_vector(dimension, streams);
+}
+
+std::vector<int> Problem::full_loads() const {
+  std::vector<int> loads;
+  for (const Stream& stream : streams_) {
+    if (!stream.is_store && stream.is_major && (stream.axes & ~axes_of(nest_, Span::Row)) != 0) {
+      loads.push_back(stream.id);
+    }
+  }
+  return loads;
+}
+
+int Problem::bytes_per_element(const std::vector<int>& loads) const {
+  int bytes = 0;
+  for (const int load : loads) bytes += size_of(nest_[load].dtype);
+  return std::max(bytes, 1);
+}
+
+int Problem::sweeps() const {
+  const std::vector<int> ready = sweeps_before(nest_);
+  int count = 1;
+  for (const LoopNest::Store& store : nest_.stores) {
+    count = std::max(count, ready[store.value] + (store.span == Span::Full));
+  }
+  return count;
+}
+
+int Problem::element_budget(int wanted) const {
+  return std::clamp(kCodeBudget / std::max(arithmetic_, 1), 1, std::max(wanted, 1));
+}
+
+Expr Problem::named(std::string name, const Expr& value) const {
+  const Expr resolved = sizes().resolve(value);
+  return resolved.constant() ? resolved : sizes().opaque(std::move(name), resolved);
+}
+
+}  // namespace polywell::scheduler

@@ -1,0 +1,193 @@
+#include "scheduler/program.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "passes/arithmetic.h"
+#include "passes/axes.h"
+#include "passes/lower.h"
+#include "passes/pack.h"
+#include "passes/simplify.h"
+#include "scheduler/explanation.h"
+#include "scheduler/ordering.h"
+#include "scheduler/storage.h"
+#include "scheduler/strategies.h"
+#include "support/error.h"
+#include "support/log.h"
+
+namespace polywell::scheduler {
+namespace {
+
+using namespace ir;
+
+/// From this many groups in one wave on, sharing code matters more than fitting each one's size.
+constexpr size_t kManyGroups = 4;
+
+/// A kernel that moves less than this is over in about the time that a launch takes.
+constexpr int64_t kSmallBytes = 8 << 20;
+
+std::string identifier_for(const std::string& name) {
+  constexpr size_t kLongest = 48;
+  std::string text = name.substr(0, kLongest);
+  std::ranges::replace_if(
+      text, [](unsigned char letter) { return letter > 127 || std::isalnum(letter) == 0; }, '_');
+  return text.empty() || std::isalpha(static_cast<unsigned char>(text[0])) == 0 ? "fusion_" + text
+                                                                                : text;
+}
+
+/// The scheduler may have learnt more about the sizes since the nest was built.
+void resolve_sizes(const Sizes& sizes, LoopNest& nest, Schedule& schedule) {
+  nest.rewrite_exprs([&](const Expr& expr) { return sizes.resolve(expr); });
+  for (LoopNest::Axis& axis : nest.axes) axis.extent = sizes.resolve(axis.extent);
+  const auto resolve = [&](Layout& layout) {
+    for (Dimension& dimension : layout.dimensions) {
+      dimension.shift = sizes.resolve(dimension.shift);
+      for (Digit& digit : dimension.digits) digit.extent = sizes.resolve(digit.extent);
+    }
+  };
+  resolve(schedule.layout);
+  if (schedule.transposition) resolve(schedule.transposition->layout);
+  if (schedule.column_finish) resolve(*schedule.column_finish);
+}
+
+/// Turns the groups into steps, one wave at a time.
+class StepWriter {
+ public:
+  StepWriter(Program& program, const Anchors& anchors, const Fusion& fusion,
+             const MemoryOrder& order, const Target& target, const Tuning& tuning)
+      : program_(program),
+        anchors_(anchors),
+        fusion_(fusion),
+        target_(target),
+        tuning_(tuning),
+        storage_(program, anchors, fusion, order) {}
+
+  void add_wave(const std::vector<int>& wave) {
+    std::vector<passes::BoundKernel> kernels;
+    std::vector<Explanation::Group> described;
+    std::vector<bool> is_small;
+    for (const int number : wave) {
+      const Group& group = fusion_.groups[number];
+      const passes::Group bound = storage_.bind(group);
+      Explanation::Group description = describe_group(group, bound);
+      if (group.is_call) {
+        Call call = storage_.bind_call(group);
+        description.bytes = bytes_moved(call);
+        add_step(std::move(call), {&description, 1});
+      } else if (!bound.writes.empty()) {
+        kernels.push_back(
+            lower_group(bound, tuning_.fuse && wave.size() >= kManyGroups, description));
+        is_small.push_back(program_.graph.sizes.example(description.bytes) < kSmallBytes);
+        described.push_back(std::move(description));
+      }
+    }
+    if (!tuning_.fuse) {
+      for (size_t k = 0; k < kernels.size(); ++k)
+        add_step(add_kernel(std::move(kernels[k])), {&described[k], 1});
+      return;
+    }
+    for (passes::PackedLaunch& packed :
+         passes::pack(std::move(kernels), is_small, target_, program_.graph.sizes)) {
+      std::vector<Explanation::Group> parts;
+      for (const int part : packed.parts) parts.push_back(std::move(described[part]));
+      add_step(add_kernel(std::move(packed.bound)), parts);
+    }
+  }
+
+ private:
+  passes::BoundKernel lower_group(const passes::Group& group, bool among_many,
+                                  Explanation::Group& description) {
+    Sizes& sizes = program_.graph.sizes;
+    LoopNest nest = passes::build_nest(program_.graph, group, anchors_.is_host, program_.errors);
+    const bool any_extent = among_many && passes::generalize_extent(nest, sizes);
+    Problem problem(program_, std::move(nest), target_, tuning_);
+    Schedule schedule = choose_schedule(problem, any_extent);
+    nest = problem.nest();
+    resolve_sizes(sizes, nest, schedule);
+    verify(schedule, nest, sizes);
+
+    const size_t first_partial = program_.buffers.size();
+    passes::BoundKernel bound = passes::lower(program_, nest, schedule, target_);
+    description.schedule = to_string(schedule, nest, sizes);
+    description.bytes = bytes_moved(program_, problem, first_partial);
+    bound.kernel.summary = summarize(program_, problem) + description.schedule;
+    kScheduleLog.debug("{}", bound.kernel.summary);
+    return bound;
+  }
+
+  /// Identical kernels are compiled once.
+  Launch add_kernel(passes::BoundKernel bound) {
+    const auto [known, is_new] =
+        kernel_numbers_.try_emplace(fingerprint(bound.kernel), program_.kernels.size());
+    if (is_new) {
+      verify(bound.kernel);
+      bound.kernel.name = fmt::format("{}_{}", identifier_for(program_.graph.name), known->second);
+      program_.kernels.push_back(std::move(bound.kernel));
+    }
+    bound.launch.kernel = known->second;
+    return std::move(bound.launch);
+  }
+
+  void add_step(Step step, std::span<Explanation::Group> groups) {
+    for (Explanation::Group& group : groups) {
+      group.step = std::ssize(program_.steps);
+      program_.explanation.groups.push_back(std::move(group));
+    }
+    program_.steps.push_back(std::move(step));
+  }
+
+  Program& program_;
+  const Anchors& anchors_;
+  const Fusion& fusion_;
+  const Target& target_;
+  const Tuning& tuning_;
+  Storage storage_;
+  std::map<Fingerprint, int> kernel_numbers_;
+};
+
+Program plan_program(const Graph& optimized, const Target& target, const Tuning& tuning) {
+  Program program{optimized};
+  Graph& graph = program.graph;
+  Anchors anchors = choose_anchors(graph, tuning);
+  const MemoryOrder order(graph);
+  Fusion fusion = fuse(graph, anchors, order, target, tuning);
+  // Ordering may add copies, and so comes before memory is assigned.
+  const std::vector<std::vector<int>> waves = order_groups(graph, anchors, fusion);
+
+  StepWriter writer(program, anchors, fusion, order, target, tuning);
+  for (const std::vector<int>& wave : waves) writer.add_wave(wave);
+  program.explanation.cuts = list_cuts(graph, fusion);
+  program.explanation.floor_bytes = floor_bytes(program);
+  return program;
+}
+
+bool fits(const Kernel& kernel, const Target& target) {
+  constexpr int kHelperBytes = 16;
+  return parameter_bytes(kernel) <= target.parameter_bytes &&
+         (target.kind == Target::Kind::Cpu ||
+          kernel.shared_bytes + kHelperBytes <= target.shared_per_block);
+}
+
+}  // namespace
+
+Program make_program(const Graph& graph, const Target& target, const Options& options) {
+  verify(graph);
+  // Contraction comes last: it must see each product's uses after common subexpressions merge.
+  const Graph optimized =
+      passes::contract_products(passes::relax_precision(passes::simplify(graph)));
+
+  // Parameters and scratch space are known only after lowering. Smaller groups need less of both.
+  for (Tuning tuning = tuning_for(options); tuning.max_group_tensors > 0;
+       tuning.max_group_tensors /= 2) {
+    Program program = plan_program(optimized, target, tuning);
+    if (std::ranges::all_of(program.kernels,
+                            [&](const Kernel& kernel) { return fits(kernel, target); })) {
+      return program;
+    }
+    kScheduleLog.info("a kernel exceeds the target's limits; planning again with smaller groups");
+    tuning.shared_limit /= 2;
+  }
+  internal_error("no schedule fits the target's limits on parameters and shared memory");
+}
+
+}  // namespace polywell::scheduler

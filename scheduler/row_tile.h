@@ -1,0 +1,17 @@
+#pragma once
+
+#include "scheduler/problem.h"
+
+namespace polywell::scheduler {
+
+struct RowBudget {
+  int elements;  ///< The most for one thread.
+  int unroll;    ///< The most suitable.
+  int threads;   ///< The most for one row.
+};
+
+/// Gives a dimension, which has its Vector digit, the Thread and Unroll digits that cover all of it
+/// with the least waste, and assumes that it stays so short. False if the budget does not allow it.
+bool cover_with_one_tile(const Problem& problem, ir::Dimension& row, RowBudget budget);
+
+}  // namespace polywell::scheduler

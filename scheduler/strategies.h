@@ -1,0 +1,31 @@
+#pragma once
+
+// One function for each way to lay a nest over a machine. Each only chooses: the result is data.
+
+#include <optional>
+
+#include "scheduler/problem.h"
+
+namespace polywell::scheduler {
+
+/// With `any_extent`, the schedule assumes nothing of the nest's size, so that many nests share it.
+ir::Schedule schedule_pointwise(const Problem& problem, bool any_extent);
+
+/// Nothing unless large tensors are contiguous along different axes.
+std::optional<ir::Schedule> schedule_transpose(const Problem& problem);
+
+/// Lanes run along the reduced axes.
+ir::Schedule schedule_rows(Problem& problem);
+
+/// Lanes run along the kept axes.
+ir::Schedule schedule_outer(Problem& problem);
+
+/// Reductions along the rows and down the columns.
+ir::Schedule schedule_rows_and_columns(const Problem& problem);
+
+ir::Schedule schedule_for_cpu(Problem& problem);
+
+/// Picks among the above.
+ir::Schedule choose_schedule(Problem& problem, bool any_extent);
+
+}  // namespace polywell::scheduler

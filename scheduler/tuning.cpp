@@ -1,0 +1,58 @@
+#include "scheduler/tuning.h"
+
+#include <algorithm>
+
+namespace polywell::scheduler {
+namespace {
+
+/// Small budgets make small tensors take the paths of large ones.
+void randomize(Tuning& tuning, uint64_t seed) {
+  uint64_t key = 0;
+  const auto one_of = [&](std::initializer_list<int> choices) {
+    return choices.begin()[draw(seed, key++, static_cast<int>(choices.size()))];
+  };
+  tuning.seed = seed;
+  tuning.random_cuts = one_of({0, 0, 10, 40});
+  tuning.max_group_nodes = one_of({tuning.max_group_nodes, 24});
+  tuning.vector_bytes = one_of({16, 16, 8, 4});
+  tuning.threads = one_of({32, 64, 128, 256});
+  tuning.unroll = one_of({1, 2, 4});
+  tuning.row_elements = one_of({1, 8, 32});
+  tuning.max_row_threads = one_of({32, 64, 512});
+  tuning.held_bytes = one_of({1024, 4096, tuning.held_bytes});
+  tuning.least_block_bytes = one_of({16, 256, tuning.least_block_bytes});
+  tuning.prefetch = one_of({0, 1}) != 0;
+}
+
+}  // namespace
+
+int draw(uint64_t seed, uint64_t key, int limit) {
+  return static_cast<int>(Hasher().add(seed).add(key).finish().low % limit);
+}
+
+Tuning tuning_for(const Options& options) {
+  Tuning tuning{.fuse = options.fuse};
+  if (options.seed) randomize(tuning, *options.seed);
+  switch (options.variant) {
+    case 1: tuning.unroll /= 2; break;
+    case 2:
+      tuning.unroll *= 2;
+      tuning.row_elements *= 2;
+      break;
+    case 3: tuning.threads *= 2; break;
+    case 4:
+      tuning.held_bytes /= 2;
+      tuning.max_row_threads /= 2;
+      break;
+    default: break;
+  }
+  tuning.unroll = std::max(tuning.unroll >> options.caution, 1);
+  tuning.row_elements = std::max(tuning.row_elements >> options.caution, 1);
+  tuning.max_row_threads = std::max(tuning.max_row_threads >> (options.caution / 2), 32);
+  tuning.prefetch &= options.caution == 0;
+  tuning.fuse_columns = options.caution < kMaxCaution;
+  if (options.caution == kMaxCaution) tuning.max_group_tensors /= 4;
+  return tuning;
+}
+
+}  // namespace polywell::scheduler

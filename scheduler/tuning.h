@@ -1,0 +1,44 @@
+#pragma once
+
+#include "scheduler/program.h"
+
+namespace polywell::scheduler {
+
+/// The constants behind the heuristics. Every setting gives correct code.
+struct Tuning {
+  // Fusion.
+  bool fuse = true;
+  /// Bounds the time that NVRTC takes over one kernel, and the depth of the lowering's recursion.
+  int max_group_nodes = 1200;
+  /// Keeps the parameters of a launch, and its shared scratch space, within the limits.
+  int max_group_tensors = 96;
+  bool fuse_columns = true;
+  /// The chance, in percent, of a cut that the cost model did not ask for.
+  int random_cuts = 0;
+  uint64_t seed = 0;
+
+  // Schedules.
+  int vector_bytes = 16;
+  /// Of a block, unless one row needs more. Small blocks keep the tail of a launch short.
+  int threads = 128;
+  /// Vectors that a thread loads before it waits: 64 bytes, for 32 KB in flight from 512 threads.
+  int unroll = 4;
+  /// What a thread may hold of a row. As f32 that is half of the 64 registers of full occupancy.
+  int row_elements = 32;
+  int max_row_threads = 512;
+  /// What a block would like to hold in shared memory: three such fit an H100's SM, so that one
+  /// loads while another computes.
+  int held_bytes = 64 * 1024;
+  /// The most that rows or tiles may take, whatever the target allows.
+  int shared_limit = 256 * 1024;
+  /// A block that moves less than this spends its time starting and synchronizing.
+  int least_block_bytes = 8 * 1024;
+  bool prefetch = true;
+};
+
+Tuning tuning_for(const Options& options);
+
+/// A number below `limit` that depends only on the seed and the key.
+int draw(uint64_t seed, uint64_t key, int limit);
+
+}  // namespace polywell::scheduler

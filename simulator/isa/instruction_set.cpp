@@ -21,8 +21,8 @@ void decode_instruction(Decoder& decoder) {
   static const OpcodeTable floating = index_opcodes({floating_opcodes()});
   static const OpcodeTable others =
       index_opcodes({integer_opcodes(), bit_opcodes(), comparison_opcodes(), conversion_opcodes(),
-                     memory_opcodes(), atomic_opcodes(), async_copy_opcodes(), collective_opcodes(),
-                     control_opcodes()});
+                     memory_opcodes(), matrix_opcodes(), atomic_opcodes(), async_copy_opcodes(),
+                     collective_opcodes(), control_opcodes()});
   // Integers and floats share the names of their arithmetic.
   const std::string_view name = decoder.opcode();
   const OpcodeTable& table =

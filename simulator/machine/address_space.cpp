@@ -16,6 +16,10 @@ constexpr uint64_t kGapBytes = 1 << 20;
 // New memory starts with this many bytes of NaN; filling more would undo lazy allocation.
 constexpr uint64_t kPoisonedBytes = 1 << 20;
 
+// Huge pages save many faults, but larger mappings than these are likely to be sparse.
+constexpr uint64_t kHugePagesFrom = 16 << 20;
+constexpr uint64_t kHugePagesBelow = 1536 << 20;
+
 uint64_t bit_range(uint64_t first, uint64_t count) { return ~uint64_t{0} >> (64 - count) << first; }
 
 // Calls visit(word, bits) for the parts of a bitmap that hold `count` bits from `first`.
@@ -37,6 +41,7 @@ Mapping::Mapping(uint64_t bytes)
                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)),
       bytes_(bytes) {
   if (data_ == MAP_FAILED) fail(CUDA_ERROR_OUT_OF_MEMORY, "the host cannot map {} bytes", bytes);
+  if (bytes >= kHugePagesFrom && bytes < kHugePagesBelow) madvise(data_, bytes, MADV_HUGEPAGE);
 }
 
 Mapping::~Mapping() { munmap(data_, bytes_); }

@@ -24,7 +24,7 @@ namespace polywell::simulator {
 namespace {
 
 constexpr uint64_t kInstructionsWorthAThread = 1 << 19;
-constexpr uint64_t kVainPollsOfDeadlock = 1 << 21;
+constexpr uint64_t kVainPollsOfDeadlock = 1 << 18;
 constexpr uint64_t kMostScatteredClusters = 4096;  // Larger grids go in order, for the caches.
 
 // The host's rounding mode and flushing of subnormals must not reach the kernel.

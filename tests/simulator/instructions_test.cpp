@@ -2,9 +2,9 @@
 // library against the host's.
 #include <gmock/gmock.h>
 
-#include <bit>
 #include <cmath>
 #include <random>
+#include <span>
 
 #include "tests/simulator/gpu.h"
 
@@ -109,6 +109,11 @@ constexpr Snippet kSnippets[] = {
     {"mov.b32 x, %laneid; loop: sub.s32 x, x, 1; setp.ge.s32 p, x, 0; @p bra loop; activemask.b32 "
      "r;",
      0xffffffff},
+    {".shared .align 16 .b8 tile[512]; mad.lo.u32 x, %laneid, 16, tile; mul.lo.u32 r, %laneid, "
+     "0x10001;"
+     "stmatrix.sync.aligned.m8n8.x1.shared.b16 [x], {r}; "
+     "ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {r}, [x];",
+     0x00040000},
     {"to: .branchtargets a, b; brx.idx 1, to; a: add.s32 r, r, 1; b: add.s32 r, r, 2;", 2},
 };
 
@@ -223,13 +228,19 @@ long double ulp_at(long double exact) {
 }
 
 // The guide counts ulps from the correctly rounded result, which is half an ulp from the exact one.
-TEST(MathLibrary, StaysWithinItsDocumentedBounds) {
-  for (const MathFunction& function : kMathFunctions) {
+void expect_documented_bounds(std::span<const MathFunction> functions) {
+  for (const MathFunction& function : functions) {
     const double bound = function.ulps < 1 ? function.ulps : function.ulps + 0.5;
     EXPECT_LE(worst_error<float>(function, ulp_at<float>), bound) << function.expression;
     EXPECT_LE(worst_error<double>(function, ulp_at<double>), bound) << function.expression;
   }
 }
+
+TEST(MathLibrary, TrigonometryStaysWithinItsDocumentedBounds) {
+  expect_documented_bounds(std::span(kMathFunctions).first(3));
+}
+
+TEST(LongMathLibrary, StaysWithinItsDocumentedBounds) { expect_documented_bounds(kMathFunctions); }
 
 TEST(Approximations, UseMuchOfTheirDocumentedErrorAndNoMore) {
   using Wide = long double;

@@ -200,20 +200,21 @@ std::set<std::string> unknowns_of(const ir::Expr& extent, const SizeValues& know
   return names;
 }
 
-/// The value of the one unknown: its default if that fits, else the least that does.
-std::optional<int64_t> solve(const Equation& equation, const SizeValues& known, int64_t fallback) {
+/// Makes the equation hold by changing one size: not at all if it can stay, else to the least value
+/// that fits.
+bool solve(const Equation& equation, const std::string& name, SizeValues& values) {
   const auto extent_at = [&](int64_t guess) {
-    return ir::evaluate(equation.first, [&](const ir::Atom& variable) {
-      return known.contains(variable.name) ? known.at(variable.name) : guess;
-    });
+    values[name] = guess;
+    return ir::evaluate(equation.first,
+                        [&](const ir::Atom& symbol) { return values.at(symbol.name); });
   };
   bool divides = false;
   ir::for_each_atom(equation.first, [&](const ir::Atom& atom) {
     const bool is_division = atom.kind == ir::Atom::Kind::Div || atom.kind == ir::Atom::Kind::Mod;
     divides = divides || (is_division && !atom.right.constant());
   });
-  if (divides) return std::nullopt;
-  if (extent_at(fallback) == equation.second) return fallback;
+  if (divides) return false;
+  if (extent_at(values.at(name)) == equation.second) return true;
 
   // Axes grow with their sizes, so double and then bisect.
   int64_t low = 0, high = 1;
@@ -226,31 +227,27 @@ std::optional<int64_t> solve(const Equation& equation, const SizeValues& known, 
       high = middle;
     }
   }
-  return extent_at(low) == equation.second ? std::optional(low) : std::nullopt;
+  return extent_at(low) == equation.second;
 }
 
 void solve_all(const std::vector<Equation>& equations, const SizeValues& defaults,
                SizeValues& known) {
-  for (bool has_progressed = true; has_progressed;) {
-    has_progressed = false;
-    std::string open;
+  const auto advance = [&](size_t unknown_count) {
     for (const Equation& equation : equations) {
       const std::set<std::string> unknowns = unknowns_of(equation.first, known);
-      if (unknowns.empty()) continue;
-      const std::string& name = *unknowns.begin();
-      const auto value =
-          unknowns.size() == 1 ? solve(equation, known, defaults.at(name)) : std::nullopt;
-      if (value) {
-        known[name] = *value;
-        has_progressed = true;
-      } else if (open.empty()) {
-        open = name;
+      if (unknowns.empty() || unknowns.size() > unknown_count) continue;
+      for (auto name = unknowns.rbegin(); name != unknowns.rend(); ++name) {
+        SizeValues trial = known;
+        for (const std::string& other : unknowns) trial[other] = defaults.at(other);
+        if (!solve(equation, *name, trial)) continue;
+        known = std::move(trial);
+        return true;
       }
     }
-    // Where only products such as G * K are known, a default settles the first factor.
-    if (!has_progressed && !open.empty())
-      has_progressed = known.emplace(open, defaults.at(open)).second;
-  }
+    return false;
+  };
+  // Where only a product such as G * K is known, all factors but one keep their defaults.
+  while (advance(1) || advance(defaults.size())) continue;
 }
 
 std::string shape_text(const std::vector<int64_t>& sizes) {

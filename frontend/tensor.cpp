@@ -33,10 +33,19 @@ void check_magnitude(double bound) {
   if (bound > 0x1p60) fail("arithmetic on sizes passes the limit of 2^60");
 }
 
+/// As written out: what is shared counts each time, since that is what evaluating it costs.
+int64_t count_atoms(const Expr& expr) {
+  int64_t count = 0;
+  for (const ir::Term& term : expr.terms()) {
+    for (const ir::AtomRef& atom : term.factors) {
+      count += 1 + count_atoms(atom->left) + count_atoms(atom->right);
+    }
+  }
+  return count;
+}
+
 Size bounded(const Expr& expr) {
-  int atoms = 0;
-  ir::for_each_atom(expr, [&](const ir::Atom&) { ++atoms; });
-  if (atoms > frontend::kMaxSizeTerms) {
+  if (count_atoms(expr) > frontend::kMaxSizeTerms) {
     fail("an expression over sizes passes the limit of {} terms", frontend::kMaxSizeTerms);
   }
   return Trace::size_of(expr);

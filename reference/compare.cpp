@@ -94,8 +94,10 @@ Comparison compare(const HostView& got, const HostView& want, Tolerance toleranc
                         name_of(want.dtype), list_text(want.sizes))};
   }
   const bool is_real = is_floating(want.dtype);
-  const bool has_slack = is_real && (tolerance.relative > 0 || tolerance.of_typical > 0);
-  const double slack = has_slack ? tolerance.of_typical * typical_magnitude(want) : 0;
+  const bool has_slack =
+      is_real && tolerance.relative + tolerance.of_typical + tolerance.absolute > 0;
+  const double slack =
+      has_slack ? tolerance.of_typical * typical_magnitude(want) + tolerance.absolute : 0;
   const double step = has_slack ? format_of(want.dtype).subnormal_step : 0;
 
   Comparison result;

@@ -7,12 +7,14 @@
 
 namespace polywell::reference {
 
-/// A float passes if |got - want| <= relative * |want| + of_typical * (the mean finite |want|), or
-/// if it is one subnormal step away. The second term allows for cancellation. With both terms 0,
-/// and for integers and bools, values must be equal. NaN matches only NaN, and infinity itself.
+/// A float passes if |got - want| <= relative * |want| + of_typical * (the mean finite |want|) +
+/// absolute, or if it is one subnormal step away. The last two terms allow for cancellation. With
+/// all terms 0, and for integers and bools, values must be equal. NaN matches only NaN, and an
+/// infinity only itself.
 struct Tolerance {
   double relative = 0;
   double of_typical = 0;
+  double absolute = 0;
 };
 
 /// For values that were rounded to this dtype after inexact arithmetic:

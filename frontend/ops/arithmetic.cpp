@@ -40,7 +40,9 @@ Outcome define_div(const Arguments& a) {
   if (a["rounding_mode"].choice({"trunc", "floor"}) == "floor") {
     return x.finish(map(FloorDiv, x[0], x[1]));
   }
-  return x.finish(is_floating(x.dtype()) ? map(Trunc, x[0] / x[1]) : map(TruncDiv, x[0], x[1]));
+  if (!is_floating(x.dtype())) return x.finish(map(TruncDiv, x[0], x[1]));
+  // PyTorch rounds the quotient to its dtype first.
+  return x.finish(map(Trunc, widen(convert(x[0] / x[1], x.dtype()))));
 }
 
 Outcome define_addcmul(const Arguments& a) {
@@ -82,6 +84,12 @@ Outcome define_pow(const Arguments& a) {
   if (is_negative && !is_floating(x.dtype())) fail("integers have no negative integer powers");
   const Val cheap = exponent ? constant_power(x[0], *exponent) : Val{};
   return x.finish(cheap ? cheap : map(Pow, x[0], x[1]));
+}
+
+Outcome define_square(const Arguments& a) {
+  const Val given = a["input"].operand();
+  const Promoted x(Rule::Any, {given.dtype() == boolean ? convert(given, i64) : given});
+  return x.finish(x[0] * x[0]);
 }
 
 Outcome define_clamp(const Arguments& a) {
@@ -142,7 +150,7 @@ OpRows arithmetic_ops() {
       pointwise("abs|absolute(input)", Rule::Number, Abs),
       pointwise("sign|sgn(input)", Rule::Any, sign_of),
       pointwise("copysign(input, other)", Rule::ToFloat, Copysign),
-      pointwise("square(input)", Rule::Number, [](Val x) { return x * x; }),
+      {"square(input)", define_square},
       pointwise("reciprocal(input)", Rule::ToFloat, Reciprocal),
       pointwise("sqrt(input)", Rule::ToFloat, Sqrt),
       pointwise("rsqrt(input)", Rule::ToFloat, Rsqrt),

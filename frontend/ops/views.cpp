@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/limits.h"
 #include "frontend/op_table.h"
 #include "frontend/reshape.h"
 #include "support/error.h"
@@ -109,7 +110,7 @@ Expr from_end_if_negative(const Expr& position, const Expr& extent) {
 Expr clamp_bound(const Expr& bound, const Expr& extent) {
   constexpr std::string_view kReason = "a slice lies within its axis";
   // No axis is this long, so such a bound needs no guard.
-  if (const auto far = bound.constant(); far && std::abs(*far) > (int64_t{1} << 48)) {
+  if (const auto far = bound.constant(); far && std::abs(*far) > kMaxElements) {
     return *far > 0 ? extent : 0;
   }
   const Expr position = from_end_if_negative(bound, extent);
@@ -144,8 +145,13 @@ Outcome define_select(const Arguments& a) {
   return drop_axes(checked_narrow(along, a["index"].extent(), 1), {along.axis});
 }
 
+void check_piece_count(int64_t count) {
+  if (count > kMaxNodes) fail("the number of pieces passes the limit of {} values", kMaxNodes);
+}
+
 /// Pieces of `length`, and what is left.
 std::vector<Val> cut_evenly(const Along& along, const Expr& length) {
+  if (along.extent != 0) check_piece_count(example(along.extent) / example(length));
   std::vector<Val> pieces;
   Expr start = 0;
   while (!at_most(along.extent, start + length, "a split has so many pieces")) {
@@ -182,7 +188,8 @@ Outcome define_split(const Arguments& a) {
 Outcome define_chunk(const Arguments& a) {
   Along along(a);
   const int64_t chunks = a["chunks"].integer();
-  if (chunks < 1 || chunks > 1'000'000) a["chunks"].refuse("1 to a million");
+  if (chunks < 1) a["chunks"].refuse("a positive number");
+  check_piece_count(chunks);
   if (along.extent == 0) return std::vector<Val>(chunks, along.x);
   sizes().divisible(along.extent, chunks, "chunks are of one size");
   along.extent = sizes().resolve(along.extent);
@@ -192,6 +199,7 @@ Outcome define_chunk(const Arguments& a) {
 Outcome define_unbind(const Arguments& a) {
   const auto [x, axis, extent] = Along(a);
   const int64_t count = sizes().pin(extent, "unbind gives so many tensors");
+  check_piece_count(count);
   std::vector<Val> pieces;
   for (int64_t k = 0; k < count; ++k) pieces.push_back(drop_axes(narrow(x, axis, k, 1), {axis}));
   return pieces;

@@ -1,0 +1,128 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "polywell/call.h"
+#include "reference/compare.h"
+#include "tests/frontend/evaluation.h"
+#include "tests/frontend/pytorch_cases.h"
+
+namespace polywell::test {
+namespace {
+
+using frontend::GraphFile;
+using testing::HasSubstr;
+
+TEST(Ops, GiveWhatPyTorchGivesAlsoAfterPrintingAndParsing) {
+  const std::string operands = operands_text();
+  const HostTensors arguments = examples_of(GraphFile::parse(operands));
+  const std::vector<PyTorchCase> cases = pytorch_cases();
+  ASSERT_GT(cases.size(), 300);
+  for (const PyTorchCase& entry : cases) {
+    SCOPED_TRACE(entry.expression);
+    HostTensors got, again;
+    const std::string error = error_of([&] {
+      const frontend::TracedGraph traced =
+          GraphFile::parse(operands + entry.statements("o")).trace();
+      ir::verify(traced.graph);
+      got = results_of(traced.graph, arguments);
+      again = results_of(GraphFile::parse(traced.text).trace().graph, arguments);
+    });
+    EXPECT_EQ(error.empty(), !entry.results.empty()) << error;
+    if (!error.empty()) {
+      EXPECT_THAT(error, testing::ContainsRegex("^graph.pw:[0-9]+: [a-z_]+: "));
+      continue;
+    }
+    ASSERT_EQ(got.size(), entry.results.size());
+    for (size_t k = 0; k < got.size(); ++k) {
+      // Narrow floats are rounded from f32 once, here as in PyTorch, and so must be equal.
+      const reference::Tolerance tolerance =
+          got[k].dtype == f32 ? reference::Tolerance{.relative = 2e-6, .absolute = 1e-6}
+                              : reference::Tolerance{};
+      EXPECT_EQ(compare(got[k].view(), entry.results[k].view(), tolerance).problem, "");
+      EXPECT_EQ(again.at(k).bytes, got[k].bytes);
+    }
+  }
+}
+
+TEST(Ops, AllHaveACaseOrATestOfTheirOwn) {
+  const std::set<std::string> tested_apart = {"rand",        "randn",    "rand_like",
+                                              "randn_like",  "randint",  "update",
+                                              "allow_alias", "external", "with_memory_order"};
+  std::string expressions;
+  for (const PyTorchCase& entry : pytorch_cases()) expressions += " " + entry.expression;
+  for (const OpDescription& op : list_ops()) {
+    if (tested_apart.contains(op.name)) continue;
+    EXPECT_NE(expressions.find(" " + op.name + "("), std::string::npos) << op.name;
+  }
+}
+
+struct Distribution {
+  const char* expression;
+  double mean, deviation, least, most;
+};
+
+TEST(RandomOps, HaveTheirDistributions) {
+  const double uniform = std::sqrt(1.0 / 12);
+  const Distribution cases[] = {
+      {"rand([N])", 0.5, uniform, 0, 1 - 0x1p-24},
+      {"rand(N, dtype=f64)", 0.5, uniform, 0, 1 - 0x1p-53},
+      {"rand_like(ones(N, dtype=bf16))", 0.5 - 0x1p-9, uniform, 0, 1 - 0x1p-8},
+      {"randn([N])", 0, 1, -7, 7},
+      {"randn_like(ones(N), dtype=f64)", 0, 1, -9, 9},
+      {"randint(-3, 4, [N])", 0, 2, -3, 3},
+      {"randint(2, [N], dtype=u8)", 0.5, 0.5, 0, 1},
+      {"randint(0, 2 ** 40, [N])", 0x1p39, 0x1p40 * uniform, 0, 0x1p40 - 1},
+      {"dropout(ones(N), 0.2)", 1, 0.5, 0, 1.25},
+      {"native_dropout(ones(N), 0.2)[1]", 0.8, 0.4, 0, 1},
+      {"rand([N]) - rand([N])", 0, std::sqrt(2) * uniform, -1, 1},
+      {"x * randn([N])", 0, 1, -49, 49},  // An example and the graph draw apart.
+  };
+  constexpr int kCount = 40000;
+  for (const Distribution& want : cases) {
+    SCOPED_TRACE(want.expression);
+    const std::vector<double> values =
+        results_of(std::string("size N = 40000\ninput x: f32[N]\noutput y\ny = ") +
+                   want.expression)[0]
+            .values();
+    const double mean = std::accumulate(values.begin(), values.end(), 0.0) / kCount;
+    double squares = 0;
+    for (const double value : values) squares += (value - mean) * (value - mean);
+    EXPECT_NEAR(mean, want.mean, 4 * want.deviation / std::sqrt(kCount));
+    EXPECT_NEAR(std::sqrt(squares / kCount), want.deviation, 0.03 * want.deviation);
+    EXPECT_GE(std::ranges::min(values), want.least);
+    EXPECT_LE(std::ranges::max(values), want.most);
+  }
+}
+
+TEST(Ops, NameTheirMistakes) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"softmx(x, 1)", "unknown op 'softmx'; did you mean 'softmax'?"},
+      {"softmax(x)", "softmax: 'dim' is missing from the call of softmax(input, dim, dtype=None)"},
+      {"relu(x, 1)", "2 arguments are too many for relu(input)"},
+      {"sum(x, dims=1)", "there is no parameter 'dims'"},
+      {"sum(x, 1, dim=1)", "'dim' is given twice"},
+      {"sum(x, 1.5)", "expected an integer for 'dim', got the float 1.5"},
+      {"sum(3)", "expected a tensor for 'input', got 3"},
+      {"zeros([count])", "got a run-time scalar"},
+      {"gelu(x, approximate='fast')", "one of 'none', 'tanh' for 'approximate', got 'fast'"},
+      {"x + w", "[2, 3, 2] and [3] do not broadcast"},
+      {"gather(x, 0, x)", "i64 or i32 for 'index', got a tensor f32[2, 3, 2]"},
+      {"update(x + 1, x)", "only a tensor input can be updated"},
+      {"update(w, x)", "[2, 3, 2] does not broadcast to [3]"},
+      {"update(w, 1), update(w, 2)", "'w' is already updated"},
+      {"batch_norm(x, w + 1, w, training=true)", "only a tensor input can be updated"},
+      {"foreach_add([w, v], [w])", "the lists have 2 and 1 items"},
+      {"randint(3, 3, [2])", "low, 3, is not below high, 3"},
+      {"leaky_relu(x, None)", "expected a number for 'negative_slope', got None"},
+  };
+  for (const auto& [expression, message] : cases) {
+    const std::string text = operands_text() + "output y\ny = " + expression;
+    EXPECT_THAT(error_of([&] { GraphFile::parse(text).trace(); }), HasSubstr(message));
+  }
+}
+
+}  // namespace
+}  // namespace polywell::test

@@ -1,0 +1,1 @@
+polywell_tests(ops polywell_harness)

@@ -1,0 +1,1 @@
+polywell_tests(reference polywell_frontend polywell_reference)

@@ -32,11 +32,23 @@ Outcome define_sub(const Arguments& a) {
   return x.finish(x[0] - scaled(x[1], x, a["alpha"]));
 }
 
+/// A 0-dim factor or divisor reaches a narrow float's arithmetic unrounded, as a number does. That
+/// is what PyTorch does on a CPU, and it keeps a scale such as 1e5 finite beside f16.
+Val scale_of(const Promoted& operands, Val given) {
+  return given.rank() == 0 && is_narrow_float(operands.dtype()) ? convert(given, f32) : operands[1];
+}
+
+Outcome define_mul(const Arguments& a) {
+  const Val left = a["input"].operand(), right = a["other"].operand();
+  const Promoted x(Rule::Any, {left, right});
+  return x.finish(x[0] * scale_of(x, right));
+}
+
 Outcome define_div(const Arguments& a) {
   const bool rounds = a["rounding_mode"].is_given();
-  const Promoted x(rounds ? Rule::Number : Rule::ToFloat,
-                   {a["input"].operand(), a["other"].operand()});
-  if (!rounds) return x.finish(x[0] / x[1]);
+  const Val left = a["input"].operand(), right = a["other"].operand();
+  const Promoted x(rounds ? Rule::Number : Rule::ToFloat, {left, right});
+  if (!rounds) return x.finish(x[0] / scale_of(x, right));
   if (a["rounding_mode"].choice({"trunc", "floor"}) == "floor") {
     return x.finish(map(FloorDiv, x[0], x[1]));
   }
@@ -140,7 +152,7 @@ OpRows arithmetic_ops() {
   return {
       {"add(input, other, alpha=1)", define_add},
       {"sub|subtract(input, other, alpha=1)", define_sub},
-      pointwise("mul|multiply(input, other)", Rule::Any, Mul),
+      {"mul|multiply(input, other)", define_mul},
       {"div|divide|true_divide(input, other, rounding_mode=None)", define_div},
       pointwise("floor_divide(input, other)", Rule::Number, FloorDiv),
       pointwise("remainder(input, other)", Rule::Number, Remainder),

@@ -29,7 +29,6 @@ Driver load_driver(const Library& library) {
   table.simulator.name = library.find<decltype(polywell_sim_##name)>("polywell_sim_" #name);
   POLYWELL_SIMULATOR_FUNCTIONS(POLYWELL_RESOLVE)
 #undef POLYWELL_RESOLVE
-  table.simulator.mark_written = library.find<int(uint64_t, uint64_t)>("polywell_sim_mark_written");
 
   // The toolkit's stub library resolves nothing.
   if (table.find("cuInit", 2000) == nullptr) {

@@ -32,7 +32,7 @@ namespace polywell::runtime {
 
 #define POLYWELL_SIMULATOR_FUNCTIONS(X)                                                       \
   X(add_device) X(attach_ptx) X(set_checks) X(set_seed) X(last_fault) X(reset_counters)       \
-  X(name_buffer) X(launch_count) X(launch_counters) X(buffer_counters)
+  X(name_buffer) X(launch_count) X(launch_counters) X(buffer_counters) X(mark_written)
 // clang-format on
 
 /// The CUDA Driver API, from libcuda.so.1 or from the simulator. A function that the library lacks
@@ -47,7 +47,6 @@ struct Driver {
 #define POLYWELL_MEMBER(name) decltype(&polywell_sim_##name) name = nullptr;
     POLYWELL_SIMULATOR_FUNCTIONS(POLYWELL_MEMBER)
 #undef POLYWELL_MEMBER
-    int (*mark_written)(uint64_t address, uint64_t bytes) = nullptr;
   } simulator;
 
   PFN_cuGetProcAddress_v12000 get_proc_address = nullptr;

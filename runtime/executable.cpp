@@ -17,7 +17,15 @@ CUmodule load_module(const Kernel& kernel, const Driver& api) {
     api.simulator.attach_ptx(image.c_str(), kernel.ptx.c_str(), &info, 1);
   }
   CUmodule module = nullptr;
-  api.check(api.ModuleLoadData(&module, image.c_str()), "load the kernel " + kernel.info.name);
+  const CUresult result = api.ModuleLoadData(&module, image.c_str());
+  if (result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+    fail(
+        "cannot load the kernel {}: the driver is for CUDA {}.{}, and probably older than the "
+        "NVRTC "
+        "that compiled it; update the driver, or compile with an older NVRTC (POLYWELL_NVRTC)",
+        kernel.info.name, api.version / 1000, api.version % 1000 / 10);
+  }
+  api.check(result, "load the kernel " + kernel.info.name);
   return module;
 }
 

@@ -1,0 +1,20 @@
+find_package(benchmark REQUIRED)
+
+# It takes the real driver's name, so it stays in a folder of its own.
+add_library(null_driver SHARED null_driver.cpp)
+target_link_libraries(null_driver PRIVATE polywell_cuda_headers)
+set_target_properties(null_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/null_driver)
+polywell_warnings(null_driver)
+
+add_executable(overhead_benchmark overhead.cpp)
+target_include_directories(overhead_benchmark PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(overhead_benchmark PRIVATE
+                           POLYWELL_WORKLOADS="${CMAKE_CURRENT_SOURCE_DIR}/workloads")
+target_link_options(overhead_benchmark PRIVATE LINKER:--no-as-needed)
+target_link_libraries(overhead_benchmark PRIVATE polywell::polywell null_driver benchmark::benchmark)
+polywell_warnings(overhead_benchmark)
+
+# Times depend on the machine, but a warm call that allocates or compiles fails anywhere.
+add_test(NAME warm_calls COMMAND overhead_benchmark --benchmark_filter=call --benchmark_min_time=0.01)
+set_tests_properties(warm_calls PROPERTIES FAIL_REGULAR_EXPRESSION "ERROR OCCURRED")

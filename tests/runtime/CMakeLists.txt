@@ -1,0 +1,1 @@
+polywell_tests(runtime polywell_harness polywell_cuda_headers)

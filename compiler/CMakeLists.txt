@@ -1,9 +1,3 @@
-foreach(pending passes scheduler)
-  if(NOT TARGET polywell_${pending})
-    add_library(polywell_${pending} STATIC ${PROJECT_SOURCE_DIR}/support/error.h)
-    set_target_properties(polywell_${pending} PROPERTIES LINKER_LANGUAGE CXX)
-  endif()
-endforeach()
 polywell_layer(compiler USES support ir frontend passes scheduler codegen_cuda codegen_llvm runtime)
 
 # The library that users link. It holds every layer whole, so that the tools and the tests reach
@@ -21,6 +15,5 @@ target_include_directories(polywell PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_compile_features(polywell PUBLIC cxx_std_20)
 # The build ID is part of every cache key.
 target_link_options(polywell PRIVATE LINKER:--build-id,-Bsymbolic-functions)
-target_link_options(polywell INTERFACE LINKER:--allow-shlib-undefined)
 set_target_properties(polywell PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -182,10 +182,10 @@ std::string Sizes::describe(const Expr& expr) const {
     const int64_t factor = known_factor(*old.replacement);
     const Expr part = *old.replacement / factor;
     if (factor == 1 || part.atom() == nullptr || !result.uses(part)) continue;
-    const Expr multiples =
-        result - substitute(result, [&](const Atom& variable) {
-          return variable.id == part.atom()->id ? std::optional<Expr>(0) : std::nullopt;
-        });
+    Expr multiples;
+    for (const Term& term : result.terms()) {
+      if (to_expr(term).uses(part)) multiples = multiples + to_expr(term);
+    }
     const std::optional<Expr> count = exact_quotient(multiples, *old.replacement);
     result = count ? result - multiples + *count * old.variable
                    : substitute(result, [&](const Atom& variable) {

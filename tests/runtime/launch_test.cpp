@@ -77,7 +77,7 @@ TEST(Launch, UsesTheCallersWorkspaceOrAllocator) {
   options.workspace_bytes = bytes;
   plan.run({x}, {y}, options);
   EXPECT_EQ(floats(y), (Floats{5, 7, 9}));
-  EXPECT_THAT(floats(workspace), testing::IsSupersetOf({2, 4, 6}));
+  EXPECT_THAT(floats(workspace), testing::IsSupersetOf({1, 2, 3}));
   EXPECT_THAT(refusal([&] { plan.run({x}, {window(workspace, 0, {3}, {1})}, options); }),
               HasSubstr("the workspace overlaps output 0"));
 

@@ -48,6 +48,27 @@ std::string_view default_name(const Instruction& instruction) {
   }
 }
 
+/// Told that one block is enough, ptxas takes up to twice the registers that it otherwise would.
+/// That is right only for a cooperative grid, which has no more blocks to offer.
+std::string launch_bounds(const ir::Kernel& kernel) {
+  if (kernel.blocks_per_sm == 1 && !kernel.cooperative) return std::to_string(kernel.threads);
+  return fmt::format("{}, {}", kernel.threads, kernel.blocks_per_sm);
+}
+
+/// Whether the value may be computed within the expression of its user.
+bool can_move(const Instruction& value, const Instruction& user) {
+  switch (value.opcode) {
+    case Opcode::Index:
+    case Opcode::Map:
+    case Opcode::Fold:
+    case Opcode::Pack:
+    case Opcode::Extract: return true;
+    // All lanes must run it, so no `&&` may ever come to enclose it.
+    case Opcode::Shuffle: return !user.name.empty() && user.type.dtype != boolean;
+    default: return false;
+  }
+}
+
 /// An address as `base + ahead`, so that accesses a constant apart share one register.
 struct Address {
   ValueId base;
@@ -63,10 +84,9 @@ class Emitter {
     const std::string parameters = declare_parameters();
     count_uses(kernel_.body);
     emit_body(kernel_.body);
-    return fmt::format(
-        "{}\nextern \"C\" __global__ void __launch_bounds__({}, {}) {}({}) {{\n{}}}\n",
-        listing_.type_aliases(), kernel_.threads, kernel_.blocks_per_sm, kernel_.name, parameters,
-        listing_.text());
+    return fmt::format("{}\nextern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}}}\n",
+                       listing_.type_aliases(), launch_bounds(kernel_), kernel_.name, parameters,
+                       listing_.text());
   }
 
  private:
@@ -74,7 +94,9 @@ class Emitter {
 
   struct Uses {
     int count = 0;
-    const Body* body = nullptr;  ///< Of the last one counted.
+    // Of the last one counted.
+    ValueId user = 0;
+    const Body* body = nullptr;
   };
 
   std::string declare_parameters() {
@@ -115,10 +137,10 @@ class Emitter {
 
   /// Goes backwards, so that the operands of an unused value do not count.
   void count_uses(const Body& body) {
-    const auto use = [&](ValueId id, const Body& where) {
-      uses_[id] = {uses_[id].count + 1, &where};
-    };
     for (auto it = body.rbegin(); it != body.rend(); ++it) {
+      const auto use = [&](ValueId id, const Body& where) {
+        uses_[id] = {uses_[id].count + 1, *it, &where};
+      };
       const Instruction& instruction = kernel_[*it];
       if (instruction.opcode != Opcode::Loop && !is_needed(*it)) continue;
       for (const ValueId carry : instruction.carried) {
@@ -156,11 +178,9 @@ class Emitter {
     const Instruction& instruction = kernel_[id];
     const Spelling& spelling = listing_[id];
     if (spelling.form == Form::Variable || spelling.form == Form::Uniform) return true;
-    const bool is_arithmetic =
-        instruction.opcode == Opcode::Index || instruction.opcode == Opcode::Map ||
-        instruction.opcode == Opcode::Pack || instruction.opcode == Opcode::Extract;
-    return is_arithmetic && uses_[id].count == 1 && uses_[id].body == &body &&
-           instruction.name.empty() && spelling.expression.text.size() <= kLongestInlined;
+    return can_move(instruction, kernel_[uses_[id].user]) && uses_[id].count == 1 &&
+           uses_[id].body == &body && instruction.name.empty() &&
+           spelling.expression.text.size() <= kLongestInlined;
   }
 
   /// Whether the spelling of `id` may mention one of the variables `carries`.
@@ -313,6 +333,10 @@ class Emitter {
     if (has_pairwise_form(fold.op, type)) {
       return call(fmt::format("fold_pairwise<{}>", pairwise_function(fold.op, type.dtype)),
                   {vector});
+    }
+    if (!is_packed(type) && is_floating(type.dtype)) {
+      if (fold.op == ScalarOp::Add) return call("sum_of_lanes", {vector});
+      if (fold.op == ScalarOp::Max) return call("max_of_lanes", {vector});
     }
     const Expression combine{fmt::format("[]({0} a, {0} b) {{ return {1}; }}", name_of(type.dtype),
                                          formula(fold, type.dtype, {{"a"}, {"b"}}).text)};

@@ -106,6 +106,16 @@ Resources read_resources(std::string_view log, std::string_view name) {
   };
 }
 
+Binary compile_with(const std::vector<std::string>& flags, std::string_view source,
+                    std::string_view name, const std::string& file) {
+  NvrtcProgram program(std::string(source), file);
+  if (const nvrtcResult result = program.compile(flags); result != NVRTC_SUCCESS) {
+    fail("NVRTC could not compile {} ({}):\n{}", name, nvrtc_library().nvrtcGetErrorString(result),
+         program.log());
+  }
+  return {program.ptx(), program.cubin(), read_resources(program.log(), name)};
+}
+
 }  // namespace
 
 const NvrtcInfo& nvrtc_info() { return nvrtc_library().info; }
@@ -117,17 +127,16 @@ Binary compile(std::string_view source, std::string_view name, const CompileOpti
 
   const int architecture = architecture_for(options.sm, nvrtc);
   const std::string folder = options.directory.empty() ? "" : options.directory + "/";
-  NvrtcProgram program(std::string(source), fmt::format("{}{}.cu", folder, name));
-  const nvrtcResult result = program.compile(flags_for(architecture, options.line_info, nvrtc));
-  if (result != NVRTC_SUCCESS) {
-    fail("NVRTC could not compile {} ({}):\n{}", name, nvrtc_library().nvrtcGetErrorString(result),
-         program.log());
+  const std::string file = fmt::format("{}{}.cu", folder, name);
+  std::vector<std::string> flags = flags_for(architecture, options.line_info, nvrtc);
+  Binary binary = compile_with(flags, source, name, file);
+  // Left to choose how many blocks should fit, ptxas sometimes spills to make room for one more.
+  if (binary.resources.spill_bytes > 0 && binary.ptx.find(".minnctapersm") == std::string::npos) {
+    flags.emplace_back("--ptxas-options=--minnctapersm=1");
+    binary = compile_with(flags, source, name, file);
   }
-  return {
-      .ptx = program.ptx(),
-      .cubin = architecture == options.sm ? program.cubin() : "",
-      .resources = read_resources(program.log(), name),
-  };
+  if (architecture != options.sm) binary.cubin.clear();
+  return binary;
 }
 
 }  // namespace polywell::codegen_cuda

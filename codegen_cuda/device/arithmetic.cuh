@@ -117,6 +117,16 @@ DEVICE T minimum(T a, T b) {
   return where(a != a || b != b, a + b, fmin(a, b));
 }
 
+template <class T, int N>
+DEVICE T sum_of_lanes(const Vector<T, N>& v) {
+  return fold(v, [](T a, T b) { return a + b; });
+}
+
+template <class T, int N>
+DEVICE T max_of_lanes(const Vector<T, N>& v) {
+  return fold(v, [](T a, T b) { return maximum(a, b); });
+}
+
 // Truncates and saturates; NaN gives 0.
 DEVICE i64 to_i64(f32 x) { return where(x != x, 0ll, __float2ll_rz(x)); }
 DEVICE i64 to_i64(f64 x) { return where(x != x, 0ll, __double2ll_rz(x)); }

@@ -209,6 +209,15 @@ Value convert(std::string_view instruction, const Value& a, DType to) {
   return a.builder->pure(type, fmt::format("{} {} to {}", instruction, a.typed(), type_text(type)));
 }
 
+Value set_bits_where(const Value& condition, const Value& a) {
+  const DType integer = size_of(a.dtype()) == 8 ? i64 : i32;
+  // Left as a select, which is what LLVM prefers, it would be merged with its neighbours into a
+  // slow blend.
+  const Value mask = a.builder->pure({integer, a.lanes()},
+                                     "freeze " + convert("sext", condition, integer).typed());
+  return bitcast(bitcast(a, integer) | mask, a.dtype());
+}
+
 Value resize(const Value& a, DType to) {
   return convert(bits_of(to) < bits_of(a.dtype()) ? "trunc" : "zext", a, to);
 }

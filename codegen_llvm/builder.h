@@ -119,6 +119,9 @@ Value intrinsic(std::string_view name, std::vector<Value> arguments);
 /// Such as "sext" or "bitcast".
 Value convert(std::string_view instruction, const Value& a, DType to);
 inline Value bitcast(const Value& a, DType to) { return convert("bitcast", a, to); }
+/// Sets every bit of the lanes where `condition` holds, which makes a float NaN. Cheaper than
+/// `select`.
+Value set_bits_where(const Value& condition, const Value& a);
 /// Truncates an integer, or extends it with zeros.
 Value resize(const Value& a, DType to);
 

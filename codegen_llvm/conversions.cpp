@@ -32,10 +32,10 @@ Value widen(const Value& x) {
   return from_half(half | (bits & 0x80) << 8) * 256;
 }
 
-/// Rounds to a multiple of 2^dropped, ties to even, and drops those bits.
-Value round_off(const Value& bits, int dropped) {
+/// Adds what makes dropping so many low bits round to nearest, ties to even.
+Value with_rounding(const Value& bits, int dropped) {
   const Value is_odd = shift_in_zeros(bits, dropped) & 1;
-  return shift_in_zeros(bits + ((1 << (dropped - 1)) - 1) + is_odd, dropped);
+  return bits + ((1 << (dropped - 1)) - 1) + is_odd;
 }
 
 /// `overflow` is the code after the largest finite one.
@@ -46,14 +46,17 @@ Value to_fp8(const Value& x, DType to, int mantissa_bits, int bias, int overflow
   // Adding this leaves a subnormal's code in the low bits of the sum.
   const Value aligner = x.like(std::ldexp(smallest_normal, dropped));
   const Value subnormal = bitcast(magnitude + aligner, i32) - bitcast(aligner, i32);
-  const Value normal = round_off(bitcast(magnitude, i32) - ((127 - bias) << 23), dropped);
+  const Value normal =
+      with_rounding(bitcast(magnitude, i32) - ((127 - bias) << 23), dropped) >> dropped;
   const Value code = select(magnitude < smallest_normal, subnormal,
                             intrinsic("smin", {normal, normal.like(overflow)}));
   return resize(select(is_nan(x), 0x7f, code) | (bitcast(x, i32) >> 24 & 0x80), to);
 }
 
 Value narrow(const Value& x, DType to) {
-  if (to == bf16) return resize(select(is_nan(x), 0x7fc0, round_off(bitcast(x, i32), 16)), bf16);
+  if (to == bf16) {
+    return resize(set_bits_where(is_nan(x), with_rounding(bitcast(x, i32), 16)) >> 16, bf16);
+  }
   if (to == f16) return through_half(x, "fptrunc", "bitcast", f16);
   return to == f8e4m3 ? to_fp8(x, to, 3, 7, 0x7f) : to_fp8(x, to, 2, 15, 0x7c);
 }

@@ -69,11 +69,11 @@ Value integer_formula(ScalarOp op, const Value& a, const Value& b) {
   }
 }
 
-/// Max or Min. The first select is one instruction, which gives `b` if either is NaN.
+/// Max or Min. The select is one instruction, which gives `b` if either is NaN.
 Value extreme(ScalarOp op, const Value& a, const Value& b) {
   if (b.is_constant() && !a.is_constant()) return extreme(op, b, a);
   const Value ordered = select(op == ScalarOp::Max ? b < a : a < b, a, b);
-  return select(is_nan(a), a, ordered);
+  return set_bits_where(is_nan(a), ordered);
 }
 
 Value float_division(ScalarOp op, const Value& a, const Value& b) {

@@ -19,6 +19,8 @@ using ir::ScalarOp;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+// A float of this size has no fraction, so adding it leaves an integer in the low bits.
+constexpr double kRounder = 0x1.8p23;
 // The high part is short enough that its product with an exponent is exact.
 constexpr double kLn2High = 0x1.62ep-1;
 constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
@@ -58,8 +60,7 @@ struct Power {
 
 /// Splits e^x, or 2^x.
 Power split_power(const Value& x, bool is_base_two, int bias, Precision precision) {
-  // A float of this size has no fraction, so adding it rounds to an integer.
-  const double rounder = 0x1.8p23 + bias;
+  const double rounder = kRounder + bias;
   const Value shifted = multiply_add(x, is_base_two ? 1 : std::numbers::log2e, rounder);
   const Value n = shifted - rounder;
   const Value r = is_base_two ? (x - n) * std::numbers::ln2
@@ -73,7 +74,16 @@ Power split_power(const Value& x, bool is_base_two, int bias, Precision precisio
 
 Value power_of_two(const Value& biased_exponent) { return bitcast(biased_exponent << 23, f32); }
 
+/// 2^t for Precision::Fast. At the ends of the clamp, the scale's bits are those of 0 and infinity.
+Value flushing_exp2(const Value& t) {
+  const Value bounded = at_least(at_most(t, 128), -127);
+  const Value n = intrinsic("floor", {bounded});
+  return polynomial(bounded - n, {0.0134268515, 0.052242205, 0.24128033, 0.69304484, 1}) *
+         power_of_two(bitcast(n + (kRounder + 127), i32));
+}
+
 Value exponential(const Value& x, bool is_base_two, Precision precision) {
+  if (precision == Precision::Fast && !is_base_two) return flushing_exp2(x * std::numbers::log2e);
   // Arithmetic that underflows is slow on some processors, and masked scores would all do so.
   const Value vanishes = x < (is_base_two ? -150 : -104);
   const Value bounded = select(vanishes, 0, at_most(x, is_base_two ? 128 : 89));
@@ -103,6 +113,7 @@ Value tanh(const Value& x, Precision precision) {
 }
 
 Value sigmoid(const Value& x, Precision precision) {
+  if (precision == Precision::Fast) return 1 / (1 + flushing_exp2(x * -std::numbers::log2e));
   // Below -88.4 the scale is infinite, and the result 0 in place of a subnormal.
   const Power power = split_power(at_least(at_most(-x, 89), -20), false, 127, precision);
   return 1 / multiply_add(power.fraction + 1, power_of_two(power.exponent), 1);

@@ -89,7 +89,7 @@ void check_error_bounds(uint32_t step) {
       {ScalarOp::Cos, std::cos, 2.5},
       {ScalarOp::Sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 3},
   };
-  constexpr double kFastUlps = 128;  // A relative error of at most 2^-16.
+
   const std::vector<float> x = float_samples(step);
   for (const Case& c : cases) {
     for (const Precision precision : {Precision::Full, Precision::Fast}) {
@@ -97,12 +97,14 @@ void check_error_bounds(uint32_t step) {
       std::pair<double, float> worst;
       for (size_t i = 0; i < x.size(); ++i) {
         const double exact = c.exact(x[i]);
-        const bool may_flush = c.op == ScalarOp::Sigmoid && exact < 0x1p-126 && y[i] == 0;
-        const double error = may_flush ? 0 : ulp_error(y[i], exact);
+        const bool is_fast = precision == Precision::Fast;
+        const bool may_flush = c.op == ScalarOp::Sigmoid || (c.op == ScalarOp::Exp && is_fast);
+        if (may_flush && exact < 0x1p-126 && y[i] == 0) continue;
+        if (is_fast && std::abs(y[i] - exact) <= 0x1p-16 * std::abs(exact)) continue;
+        const double error = ulp_error(y[i], exact);
         if (error > worst.first) worst = {error, x[i]};
       }
-      EXPECT_LE(worst.first, precision == Precision::Full ? c.ulps : kFastUlps)
-          << info(c.op).name << " of " << worst.second;
+      EXPECT_LE(worst.first, c.ulps) << info(c.op).name << " of " << worst.second;
     }
   }
 }

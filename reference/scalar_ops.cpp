@@ -55,7 +55,14 @@ double log_gamma(double x) {
 
 using Unary = double (*)(double);
 
-Unary real_function(ir::ScalarOp op) {
+/// As in PyTorch, it is 0 once the exponential overflows the dtype.
+template <class Real>
+double logistic(double x) {
+  const double odds = std::exp(-x);
+  return odds > std::numeric_limits<Real>::max() ? 0 : 1 / (1 + odds);
+}
+
+Unary real_function(ir::ScalarOp op, DType dtype) {
   switch (op) {
     case Floor: return std::floor;
     case Ceil: return std::ceil;
@@ -73,7 +80,7 @@ Unary real_function(ir::ScalarOp op) {
     case Log2: return std::log2;
     case Log10: return std::log10;
     case Log1p: return std::log1p;
-    case Sigmoid: return [](double x) { return 1 / (1 + std::exp(-x)); };
+    case Sigmoid: return dtype == f32 ? logistic<float> : logistic<double>;
     case Sin: return std::sin;
     case Cos: return std::cos;
     case Tan: return std::tan;
@@ -123,7 +130,7 @@ void apply_to_reals(ir::ScalarOp op, DType dtype, std::span<Element> a, const El
       return;
     default: break;
   }
-  const Unary function = real_function(op);
+  const Unary function = real_function(op, dtype);
   for (Element& x : a) x.real = function(x.real);
 }
 

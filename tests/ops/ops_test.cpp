@@ -19,22 +19,32 @@ namespace {
 using frontend::GraphFile;
 using reference::HostTensor;
 
+/// A dtype, and the share of the ops that are run on it: every `stride`th.
+struct Sample {
+  DType dtype;
+  int stride;
+};
+
+void PrintTo(const Sample& sample, std::ostream* out) { *out << name_of(sample.dtype); }
+
 /// Expressions over the same inputs, checked in one graph.
 class Batch {
  public:
-  explicit Batch(std::string inputs) : inputs_(std::move(inputs)) {}
+  Batch(std::string inputs, Sample sample) : inputs_(std::move(inputs)), sample_(sample) {}
 
   /// Leaves out an expression that is not defined for the inputs' dtypes. Where terms cancel, the
   /// error is measured against 1 as well as against the result.
-  void add(PyTorchCase entry, bool cancels) {
+  void add(const PyTorchCase& entry, bool cancels) {
     const std::string prefix = fmt::format("o{}", entries_.size());
     const std::string statements = entry.statements(prefix);
     if (!error_of([&] { GraphFile::parse(inputs_ + statements).trace(); }).empty()) return;
+    // Each dtype starts elsewhere, so that together they leave no op out.
+    if ((defined_++ + static_cast<int>(sample_.dtype)) % sample_.stride != 0) return;
     statements_ += statements;
     entries_[prefix] = {entry.expression, cancels};
   }
 
-  size_t size() const { return entries_.size(); }
+  int defined() const { return defined_; }
 
   void check() const {
     const GraphFile file = GraphFile::parse(inputs_ + statements_);
@@ -55,6 +65,8 @@ class Batch {
 
  private:
   std::string inputs_;
+  Sample sample_;
+  int defined_ = 0;
   std::string statements_;
   std::map<std::string, std::pair<std::string, bool>> entries_;
 };
@@ -62,9 +74,11 @@ class Batch {
 std::string edge_values(DType dtype) {
   if (dtype == boolean) return "[false, true]";
   if (is_floating(dtype)) {
-    return "[0.0, -0.0, 1e-40, 1e-6, 0.3, 0.5, -0.999, 1, -1, 1.5, -2.5, 3, 7.25, -13, 25, 88, "
-           "-100, "
-           "448, 60000, 1e18, inf, -inf, nan]";
+    // In f8e4m3, -inf would be a NaN with a sign, which no op promises to keep.
+    return fmt::format(
+        "[0.0, -0.0, 1e-40, 1e-6, 0.3, 0.5, -0.999, 1, -1, 1.5, -2.5, 3, 7.25, -13, 25, 88, -100, "
+        "448, 60000, 1e18, inf, {}, nan]",
+        dtype == f8e4m3 ? "-448" : "-inf");
   }
   const int bits = 8 * size_of(dtype) - 1;
   return fmt::format("[0, 1, 2, 3, 7, 8, 31, 64, 100, -1, -2, -7, -1 << {0}, -((-1 << {0}) + 1)]",
@@ -92,14 +106,14 @@ std::string plain_call(const OpDescription& op) {
   return fmt::format("{}({})", op.name, arguments);
 }
 
-class EveryOp : public testing::TestWithParam<DType> {};
-class LongEveryOp : public EveryOp {};
+class EveryOp : public testing::TestWithParam<Sample> {};
 
 TEST_P(EveryOp, PointwiseMatchesOnEdgeValues) {
   const std::set<std::string> cancelling = {"gelu",      "gelu_backward", "silu_backward",
                                             "lerp",      "addcmul",       "tanh_backward",
                                             "logaddexp", "tanhshrink",    "logit"};
-  Batch batch(edge_inputs(GetParam()));
+  const DType dtype = GetParam().dtype;
+  Batch batch(edge_inputs(dtype), GetParam());
   const auto add = [&](const std::string& expression) {
     batch.add({.expression = expression},
               cancelling.contains(expression.substr(0, expression.find('('))));
@@ -110,70 +124,63 @@ TEST_P(EveryOp, PointwiseMatchesOnEdgeValues) {
   for (const char* expression :
        {"div(x, y, rounding_mode='trunc')", "gelu(x, approximate='tanh')", "clamp(x, y, z)",
         "gelu_backward(x, y, approximate='tanh')", "masked_fill(x, x < y, 3)", "x ** 3", "x ** -2",
-        "x // 3", "x % -5", "x / 7", "x * 0.1", "x + 1", "x >= 0.3", "x >> 2"}) {
+        "x // 3", "x % -5", "x / 7", "x * 0.1", "x + 1", "x >= 0.3", "x >> 2", "dropout(x, 0.3)"}) {
     add(expression);
   }
-  for (const DType dtype : kAllDTypes) {
-    add(fmt::format("cast(x, {})", name_of(dtype)));
-    if (size_of(dtype) == size_of(GetParam())) add(fmt::format("bitcast(x, {})", name_of(dtype)));
+  for (const DType other : kAllDTypes) {
+    add(fmt::format("cast(x, {})", name_of(other)));
+    if (size_of(other) == size_of(dtype)) add(fmt::format("bitcast(x, {})", name_of(other)));
   }
-  EXPECT_GT(batch.size(), 80);
+  for (const char* draw :
+       {"rand(N, N", "randn(N, N", "randint(2, [N, N]", "randint(-2 ** 40, 9, [N, N]"}) {
+    add(fmt::format("{}, dtype={})", draw, name_of(dtype)));
+  }
+  EXPECT_GT(batch.defined(), 80);
   batch.check();
 }
 
 TEST_P(EveryOp, ReductionsMatchOnEdgeValues) {
-  Batch batch(edge_inputs(GetParam()) + "pairs = stack([x, y], -1)\n");
+  const DType dtype = GetParam().dtype;
+  Batch batch(edge_inputs(dtype) + "pairs = stack([x, y], -1)\n", {dtype, 1});
   for (const OpDescription& op : list_ops()) {
     const bool gives_two = op.name.ends_with("_mean") || op.name == "max" || op.name == "min";
     if (op.category == "reduction" && !gives_two) {
       batch.add({.expression = op.name + "(pairs, 2)"}, /*cancels=*/op.name == "logsumexp");
     }
   }
-  EXPECT_GE(batch.size(), 9);
+  EXPECT_GE(batch.defined(), 9);
   batch.check();
 }
 
-TEST_P(EveryOp, RandomDrawsTheSameNumbers) {
-  Batch batch(fmt::format("input x: {}[3, 67] = ones([3, 67])\n", name_of(GetParam())));
-  for (const char* call :
-       {"rand([3, 67], dtype={})", "randn([3, 67], dtype={})", "dropout(x, 0.3)",
-        "randint(2, [3, 67], dtype={})", "randint(-2 ** 40, 9, [3, 67], dtype={})"}) {
-    batch.add({.expression = fmt::format(fmt::runtime(call), name_of(GetParam()))}, true);
-  }
-  EXPECT_GE(batch.size(), 2);
-  batch.check();
-}
-
-/// Of the cases whose values are held to PyTorch's, every `stride`th, with their float operands in
-/// this dtype.
-void check_recorded_cases(DType dtype, int stride) {
+/// The cases whose values are held to PyTorch's, with their float operands in the dtype.
+TEST_P(EveryOp, OthersMatch) {
   std::string inputs = operands_text();
   for (size_t at = 0; (at = inputs.find(": f32[", at)) != std::string::npos; ++at) {
-    inputs.replace(at + 2, 3, name_of(dtype));
+    inputs.replace(at + 2, 3, name_of(GetParam().dtype));
   }
-  Batch batch(inputs);
-  int position = static_cast<int>(dtype);
+  Batch batch(inputs, GetParam());
   for (const PyTorchCase& entry : pytorch_cases()) {
     const bool only_returns = entry.outputs > 0 && entry.outputs == std::ssize(entry.results);
-    if (only_returns && entry.section != "# Pointwise." && position++ % stride == 0) {
-      batch.add(entry, /*cancels=*/true);
-    }
+    if (only_returns && entry.section != "# Pointwise.") batch.add(entry, /*cancels=*/true);
   }
-  EXPECT_GT(batch.size(), 80 / stride);
+  EXPECT_GT(batch.defined(), 80);
   batch.check();
 }
 
-TEST_P(EveryOp, OthersMatchOnOneDTypeEach) {
-  check_recorded_cases(GetParam(), std::size(kAllDTypes));
+/// The quick suite runs all ops on f32 and bf16, and a share on each other dtype.
+std::vector<Sample> samples(bool is_long) {
+  std::vector<Sample> list;
+  for (const DType dtype : kAllDTypes) {
+    const bool is_common = dtype == f32 || dtype == bf16;
+    if (!is_long || !is_common) list.push_back({dtype, is_long || is_common ? 1 : 10});
+  }
+  return list;
 }
-TEST_P(LongEveryOp, OthersMatchOnEveryDType) { check_recorded_cases(GetParam(), 1); }
 
-std::string dtype_name(const testing::TestParamInfo<DType>& info) {
-  return std::string(name_of(info.param));
-}
-
-INSTANTIATE_TEST_SUITE_P(, EveryOp, testing::ValuesIn(kAllDTypes), dtype_name);
-INSTANTIATE_TEST_SUITE_P(, LongEveryOp, testing::ValuesIn(kAllDTypes), dtype_name);
+INSTANTIATE_TEST_SUITE_P(, EveryOp, testing::ValuesIn(samples(false)),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Long, EveryOp, testing::ValuesIn(samples(true)),
+                         testing::PrintToStringParamName());
 
 TEST(RunningStatistics, AreUpdatedInPlace) {
   for (const PyTorchCase& entry : pytorch_cases()) {

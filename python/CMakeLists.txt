@@ -1,0 +1,22 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS tracing.cpp running.cpp)
+target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(_core PRIVATE polywell::polywell fmt::fmt)
+polywell_warnings(_core)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+                      INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+
+nanobind_add_stub(core_stub MODULE _core OUTPUT _core.pyi
+                  PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} DEPENDS _core)
+add_custom_command(OUTPUT ops.pyi DEPENDS _core write_op_stubs.py
+                   COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}
+                           ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/write_op_stubs.py ops.pyi)
+add_custom_target(op_stubs ALL DEPENDS ops.pyi)
+
+install(TARGETS _core DESTINATION .)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi ${CMAKE_CURRENT_BINARY_DIR}/ops.pyi
+        DESTINATION .)

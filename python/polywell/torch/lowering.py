@@ -1,0 +1,417 @@
+"""What each ATen op means in Polywell's ops.
+
+A rule takes the result that PyTorch expects, then the op's arguments in the order of its schema.
+It need not convert its result to the expected dtype.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch._ops import OpOverload, OpOverloadPacket
+
+from polywell import _core, ops
+from polywell._core import DType, Size
+from polywell.tensor import Tensor, call
+
+aten: Any = torch.ops.aten
+prims: Any = torch.ops.prims
+
+# These say where and how a result is stored, which its expected strides already do.
+_STORAGE_ARGUMENTS = {"layout", "device", "pin_memory", "memory_format", "non_blocking"}
+_STORAGE_ARGUMENTS |= {"requires_grad", "generator", "sparse_grad"}
+
+
+@dataclass(frozen=True)
+class Expected:
+    dtype: DType
+    shape: list[Size | int]
+
+
+@dataclass(frozen=True)
+class Rule:
+    lower: Callable[..., Any]
+    # "compute", "reduction", "random", "view", or "source" for what costs nothing to recompute.
+    kind: str = "compute"
+    # Given the arguments as fake tensors: why this call must stay with PyTorch, or None.
+    objection: Callable[..., str | None] | None = None
+
+
+RULES: dict[OpOverload, Rule] = {}
+
+
+def bind(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    return [
+        args[k] if k < len(args) else kwargs.get(parameter.name, parameter.default_value)
+        for k, parameter in enumerate(op._schema.arguments)
+        if parameter.name not in _STORAGE_ARGUMENTS
+    ]
+
+
+def _overloads(name: str) -> list[OpOverload]:
+    packet = getattr(aten, name, None)
+    names = packet.overloads() if isinstance(packet, OpOverloadPacket) else []
+    return [op for each in names if not (op := getattr(packet, each))._schema.is_mutable]
+
+
+def rule(*targets: Any, **traits: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(lower: Callable[..., Any]) -> Callable[..., Any]:
+        RULES.update(dict.fromkeys(targets, Rule(lower, **traits)))
+        return lower
+
+    return register
+
+
+def _adopt(overload: OpOverload, name: str, op: _core.OpDescription) -> None:
+    """Maps an ATen op to one of the op table, if that has all of its parameters."""
+    ours = [parameter.name for parameter in op.parameters]
+    theirs = overload._schema.arguments
+    if len(theirs) > len(ours) or not overload._schema.returns:
+        return
+    names = [each.name if each.kwarg_only else ours[k] for k, each in enumerate(theirs)]
+    if set(names) <= set(ours):
+        RULES[overload] = Rule(
+            lambda _, *values: call(
+                name, **{n: v for n, v in zip(names, values, strict=True) if v is not None}
+            )
+        )
+
+
+def _adopt_pointwise_ops() -> None:
+    for op in _core.list_ops():
+        if op.category != "pointwise":
+            continue
+        for name in (op.name, *op.aliases):
+            for overload in _overloads(name):
+                if torch.Tag.pointwise in overload.tags:
+                    _adopt(overload, name, op)
+        for overload in _overloads(f"_foreach_{op.name}"):
+            # There, a tensor holds one number for each position of the lists.
+            if not (op.name.startswith("addc") and overload._overloadname == "Tensor"):
+                _adopt(overload, f"foreach_{op.name}", op)
+
+
+def _same_as(op: str, *targets: Any, **traits: Any) -> None:
+    rule(*targets, **traits)(lambda _, *values: call(op, *values))
+
+
+_adopt_pointwise_ops()
+_same_as("floor_divide", aten.floor_divide.default, aten.floor_divide.Scalar)
+_same_as("gelu", aten.gelu.default)
+_same_as("hardswish", aten.hardswish.default)
+_same_as("bitwise_left_shift", aten.__lshift__.Tensor, aten.__lshift__.Scalar)
+_same_as("bitwise_right_shift", aten.__rshift__.Tensor, aten.__rshift__.Scalar)
+
+
+# Copies and conversions.
+
+
+@rule(aten.clone.default, aten._to_copy.default, aten.lift_fresh_copy.default)
+@rule(prims.convert_element_type.default)
+def _itself(_: Expected, x: Tensor, *ignored: Any) -> Tensor:
+    return x
+
+
+@rule(aten.copy.default, aten.fill.Tensor)
+def _copy(out: Expected, _: Tensor, source: Tensor) -> Tensor:
+    return ops.expand(source, out.shape)
+
+
+# Views.
+
+
+@rule(aten.view.default, aten._unsafe_view.default, aten.reshape.default, kind="view")
+@rule(aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims, kind="view")
+def _reshape(out: Expected, x: Tensor, *ignored: Any) -> Tensor:
+    return ops.reshape(x, out.shape)
+
+
+@rule(aten.expand.default, kind="view")
+def _expand(out: Expected, x: Tensor, *ignored: Any) -> Tensor:
+    return ops.expand(x, out.shape)
+
+
+@rule(aten.t.default, kind="view")
+def _t(_: Expected, x: Tensor) -> Tensor:
+    return ops.transpose(x, 0, -1) if x.ndim == 2 else x
+
+
+@rule(aten.slice.Tensor, kind="view")
+def _slice(_: Expected, x: Tensor, dim: int, start: Any, end: Any, step: Any) -> Tensor:
+    # ATen spells "to the end" as the largest i64.
+    return ops.slice(x, dim, start, None if isinstance(end, int) and end >= 2**62 else end, step)
+
+
+@rule(prims.broadcast_in_dim.default, kind="view")
+def _broadcast_in_dim(out: Expected, x: Tensor, _: Any, dims: list[int]) -> Tensor:
+    for axis in range(len(out.shape)):
+        x = x if axis in dims else ops.unsqueeze(x, axis)
+    return ops.expand(x, out.shape)
+
+
+rule(aten.alias.default, aten.detach.default, kind="view")(_itself)
+_same_as("unsqueeze", aten.unsqueeze.default, kind="view")
+_same_as("permute", aten.permute.default, kind="view")
+_same_as("transpose", aten.transpose.int, kind="view")
+_same_as("select", aten.select.int, kind="view")
+_same_as("split", aten.split.Tensor, aten.split_with_sizes.default, kind="view")
+_same_as("split", aten.unsafe_split.Tensor, aten.unsafe_split_with_sizes.default, kind="view")
+_same_as("unbind", aten.unbind.int, kind="view")
+
+
+# Rearrangements.
+
+_same_as("flip", aten.flip.default, prims.rev.default)
+_same_as("repeat", aten.repeat.default)
+_same_as("stack", aten.stack.default)
+_same_as("tril", aten.tril.default)
+_same_as("triu", aten.triu.default)
+rule(aten.roll.default)(lambda _, x, shifts, dims: ops.roll(x, shifts, dims or None))
+rule(aten.constant_pad_nd.default)(lambda _, x, pad, value: ops.pad(x, pad, "constant", value))
+for _mode, _prefix in (("reflect", "reflection"), ("replicate", "replication")):
+    rule(*(getattr(aten, f"{_prefix}_pad{rank}d").default for rank in (1, 2, 3)))(
+        lambda _, x, pad, mode=_mode: ops.pad(x, pad, mode)
+    )
+
+
+@rule(aten.cat.default)
+def _cat(out: Expected, parts: list[Tensor], dim: int) -> Tensor:
+    # PyTorch skips empty vectors, whatever the rank of the others.
+    return ops.cat([ops.cast(p, out.dtype) for p in parts if p.ndim == len(out.shape)], dim)
+
+
+def _positions(x: Tensor, dim: int) -> Tensor:
+    """0, 1, 2... along one axis of x, ready to broadcast."""
+    return ops.reshape(ops.arange(x.shape[dim]), [-1] + [1] * (x.ndim - 1 - dim % x.ndim))
+
+
+@rule(aten.slice_scatter.default)
+def _slice_scatter(
+    out: Expected, x: Tensor, source: Tensor, dim: int, start: Any, end: Any, step: Any
+) -> Tensor:
+    dim %= x.ndim
+    count = source.shape[dim]
+    if count == 0:
+        return x
+    before = ops.slice(x, dim, 0, start or 0).shape[dim]
+
+    def pad_axis(values: Tensor, axis: int, low: Any, high: Any) -> Tensor:
+        return ops.pad(values, [0, 0] * (values.ndim - 1 - axis) + [low, high])
+
+    def spread(values: Tensor) -> Tensor:
+        if step != 1:
+            spaced = pad_axis(ops.unsqueeze(values, dim + 1), dim + 1, 0, step - 1)
+            values = ops.flatten(spaced, dim, dim + 1)
+        return pad_axis(values, dim, before, x.shape[dim] - before - count * step)
+
+    inside = spread(ops.ones_like(source, dtype=DType.boolean))
+    return ops.where(inside, spread(ops.cast(source, out.dtype)), x)
+
+
+@rule(aten.select_scatter.default)
+def _select_scatter(out: Expected, x: Tensor, source: Tensor, dim: int, index: Any) -> Tensor:
+    chosen = _positions(x, dim) == (index + x.shape[dim] if index < 0 else index)
+    return ops.where(chosen, ops.unsqueeze(ops.cast(source, out.dtype), dim), x)
+
+
+# Indexing.
+
+_same_as("index_select", aten.index_select.default)
+_same_as("gather", aten.gather.default)
+rule(aten.embedding.default)(lambda _, table, ids, *ignored: ops.embedding(ids, table))
+
+
+def _not_one_per_row(x: Any, dim: int, index: Any, value: Any) -> str | None:
+    same = torch.fx.experimental.symbolic_shapes.statically_known_true
+    fits = x.ndim == index.ndim > 0 and all(
+        same(index.shape[k] == (1 if k == dim % x.ndim else x.shape[k])) for k in range(x.ndim)
+    )
+    return None if fits else "it does not write exactly one element of each row"
+
+
+@rule(aten.scatter.value, objection=_not_one_per_row)
+def _scatter_one(out: Expected, x: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
+    positions = _positions(x, dim)
+    # Gathering the index from the positions changes nothing, but reports one that is out of range.
+    checked = ops.gather(ops.expand(positions, out.shape), dim, index)
+    return ops.masked_fill(x, positions == checked, value)
+
+
+def _has_mask(_: Any, indices: list[Any]) -> str | None:
+    masked = any(each is not None and each.dtype in (torch.bool, torch.uint8) for each in indices)
+    return "its size depends on a mask" if masked else None
+
+
+@rule(aten.index.Tensor, aten._unsafe_index.Tensor, objection=_has_mask)
+def _index(out: Expected, x: Tensor, indices: list[Tensor | None]) -> Tensor:
+    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+    flat: Any = 0
+    valid: Any = True
+    for axis, index in given.items():
+        size = x.shape[axis]
+        position = ops.cast(index, DType.i64)
+        position = ops.where(position < 0, position + size, position)
+        flat, valid = position + flat * size, (position >= 0) & (position < size) & valid
+
+    # The indexed axes merge into one. It stays in their place if they were adjacent.
+    first = min(given) if max(given) - min(given) + 1 == len(given) else 0
+    others = [axis for axis in range(x.ndim) if axis not in given]
+    gathered = ops.permute(x, [*others[:first], *given, *others[first:]])
+    merged = ops.flatten(gathered, first, first + len(given) - 1)
+    return ops.reshape(
+        ops.index_select(merged, first, ops.flatten(ops.where(valid, flat, -1))), out.shape
+    )
+
+
+# Factories.
+
+
+def _filled_with(position: int) -> Callable[..., Tensor]:
+    return lambda out, *values: ops.full(out.shape, values[position], dtype=out.dtype)
+
+
+rule(aten.scalar_tensor.default, kind="source")(_filled_with(0))
+rule(aten.full.default, aten.full_like.default, aten.fill.Scalar, kind="source")(_filled_with(1))
+rule(aten.new_full.default, kind="source")(_filled_with(2))
+
+
+@rule(aten.zeros.default, aten.zeros_like.default, aten.new_zeros.default, kind="source")
+@rule(aten.empty.memory_format, aten.empty_like.default, aten.new_empty.default, kind="source")
+@rule(aten.zero.default, aten.empty_permuted.default, kind="source")
+def _zeros(out: Expected, *ignored: Any) -> Tensor:
+    return ops.full(out.shape, 0, dtype=out.dtype)
+
+
+@rule(aten.ones.default, aten.ones_like.default, aten.new_ones.default, kind="source")
+def _ones(out: Expected, *ignored: Any) -> Tensor:
+    return ops.full(out.shape, 1, dtype=out.dtype)
+
+
+def _arange(out: Expected, start: Any = 0, step: Any = 1) -> Tensor:
+    steps = ops.arange(out.shape[0])
+    if isinstance(start, float) or isinstance(step, float):
+        steps = ops.cast(steps, DType.f64)
+    return steps * step + start
+
+
+rule(aten.arange.default, kind="source")(lambda out, end, dtype: _arange(out))
+rule(aten.arange.start, kind="source")(lambda out, start, end, dtype: _arange(out, start))
+rule(aten.arange.start_step, kind="source")(lambda out, a, b, step, dtype: _arange(out, a, step))
+rule(prims.iota.default, kind="source")(lambda out, n, a, step, dtype: _arange(out, a, step))
+
+
+@rule(aten.eye.default, aten.eye.m, kind="source")
+def _eye(out: Expected, *ignored: Any) -> Tensor:
+    return ops.eye(out.shape[0], out.shape[1], dtype=out.dtype)
+
+
+# Random numbers.
+
+
+@rule(aten.rand.default, aten.rand_like.default, kind="random")
+def _rand(out: Expected, *ignored: Any) -> Tensor:
+    return ops.rand(out.shape, dtype=out.dtype)
+
+
+@rule(aten.randn.default, aten.randn_like.default, kind="random")
+def _randn(out: Expected, *ignored: Any) -> Tensor:
+    return ops.randn(out.shape, dtype=out.dtype)
+
+
+rule(aten.randint.default, kind="random")(lambda out, high, *_: ops.randint(0, high, out.shape))
+rule(aten.randint.low, kind="random")(lambda out, low, high, *_: ops.randint(low, high, out.shape))
+rule(aten.bernoulli.p, kind="random")(lambda out, _, p: ops.rand(out.shape) < p)
+rule(aten.native_dropout.default, kind="random")(
+    lambda _, x, p, train: ops.native_dropout(x, p, train is not False)
+)
+
+
+# Reductions.
+
+
+def _accumulate(op: str) -> Callable[..., Tensor]:
+    def lower(out: Expected, x: Tensor, *values: Any) -> Tensor:
+        dim, keepdim = values[:2] if len(values) == 3 else (None, False)
+        result: Tensor = call(op, x, None if dim == [] else dim, keepdim, dtype=out.dtype)
+        return result
+
+    return lower
+
+
+rule(aten.sum.default, aten.sum.dim_IntList, kind="reduction")(_accumulate("sum"))
+rule(aten.mean.default, aten.mean.dim, kind="reduction")(_accumulate("mean"))
+rule(aten.prod.default, aten.prod.dim_int, kind="reduction")(_accumulate("prod"))
+
+for _name in ("max", "min", "any", "all"):
+    _same_as(_name, getattr(aten, _name).default, getattr(aten, _name).dim, kind="reduction")
+for _name in ("argmax", "argmin"):
+    _same_as(_name, getattr(aten, _name).default, kind="reduction")
+for _name in ("amax", "amin", "logsumexp"):
+    rule(getattr(aten, _name).default, kind="reduction")(
+        lambda _, x, dim, keepdim, op=_name: call(op, x, dim or None, keepdim)
+    )
+for _name in ("any", "all"):
+    rule(getattr(aten, _name).dims, kind="reduction")(
+        lambda _, x, dim, keepdim, op=_name: x != 0 if dim == [] else call(op, x, dim, keepdim)
+    )
+for _name in ("var", "std", "var_mean", "std_mean"):
+    rule(getattr(aten, _name).correction, kind="reduction")(
+        lambda _, x, dim, correction, keepdim, op=_name: call(
+            op, x, dim or None, keepdim=keepdim, correction=correction
+        )
+    )
+for _name in ("softmax", "log_softmax"):
+    rule(getattr(aten, "_" + _name).default)(
+        lambda out, x, dim, to_float, op=_name: call(op, x, dim, dtype=out.dtype)
+    )
+# PyTorch's decomposition of this one would use as_strided.
+_same_as("native_group_norm", aten.native_group_norm.default)
+
+
+# PyTorch's own decompositions bring these down to the ops above.
+_DECOMPOSED = """
+    native_layer_norm native_layer_norm_backward native_group_norm_backward
+    native_batch_norm native_batch_norm_backward _native_batch_norm_legit
+    _native_batch_norm_legit_functional _native_batch_norm_legit_no_training
+    _batch_norm_with_update _batch_norm_with_update_functional _batch_norm_no_update
+    batch_norm_backward cudnn_batch_norm cudnn_batch_norm_backward
+    _fused_rms_norm _fused_rms_norm_backward linalg_vector_norm norm nansum count_nonzero aminmax
+    _softmax_backward_data _log_softmax_backward_data _safe_softmax native_dropout_backward
+    nll_loss_forward nll_loss_backward nll_loss2d_forward nll_loss2d_backward
+    mse_loss mse_loss_backward smooth_l1_loss smooth_l1_loss_backward huber_loss
+    huber_loss_backward binary_cross_entropy binary_cross_entropy_backward
+    binary_cross_entropy_with_logits soft_margin_loss soft_margin_loss_backward
+    elu elu_backward leaky_relu leaky_relu_backward hardtanh hardtanh_backward hardsigmoid
+    hardsigmoid_backward hardswish_backward softplus softplus_backward mish_backward glu
+    glu_backward log_sigmoid_forward log_sigmoid_backward _prelu_kernel _prelu_kernel_backward
+    softshrink hardshrink celu threshold masked_fill rsub heaviside
+    slice_backward select_backward pixel_shuffle pixel_unshuffle channel_shuffle rot90 linspace
+    alias_copy expand_copy narrow_copy permute_copy squeeze_copy t_copy transpose_copy unbind_copy
+    unsqueeze_copy view_copy split_with_sizes_copy _unsafe_masked_index dist addr linalg_cross
+""".split()
+
+
+@functools.cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    named = {getattr(aten, name) for name in _DECOMPOSED if hasattr(aten, name)}
+    return {
+        op: decompose
+        for op, decompose in torch._decomp.decomposition_table.items()
+        if isinstance(op, OpOverload)
+        and op not in RULES
+        and (op.overloadpacket in named or _is_composite_pointwise(op))
+    }
+
+
+def _is_composite_pointwise(op: OpOverload) -> bool:
+    """A decomposition into a primitive of the same name would gain nothing."""
+    name = op.overloadpacket.__name__
+    return (
+        torch.Tag.pointwise in op.tags
+        and not op._schema.is_mutable
+        and not hasattr(prims, name.removeprefix("special_"))
+    )

@@ -1,0 +1,134 @@
+import inspect
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+import torch
+
+import polywell as pw
+
+RANDOM = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RANDOM.standard_normal(shape, dtype=np.float32)
+
+
+def rms_norm(x, w):
+    return x * pw.rsqrt((x * x).mean(-1, keepdim=True) + 1e-6) * w
+
+
+def test_numpy_arrays_go_in_and_come_out(device):
+    x, w = normal(5, 96), normal(96)
+    fusion = pw.fuse(rms_norm, device=device)
+    y = fusion(x, w)
+    assert isinstance(y, np.ndarray)
+    np.testing.assert_allclose(y, x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6) * w, 1e-5)
+    assert len(fusion.launches(x, w)) == 1
+
+
+def test_any_strides_are_read_in_place(device):
+    x = normal(9, 14)
+    double = pw.fuse(lambda x: x * 2, device=device)
+    for view in (x.T, x[::-1, 1::3], np.broadcast_to(x[0], (3, 14)), x[:0], x[2, 3, ...]):
+        np.testing.assert_array_equal(double(view), view * 2)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn, torch.int8, torch.bool])
+def test_tensors_keep_their_dtype(device, dtype):
+    x = torch.arange(12.0).reshape(3, 4).to(dtype)
+    y = pw.fuse(lambda x: x.transpose(0, 1), device=device)(x)
+    assert y.dtype == dtype
+    assert torch.equal(y.float(), x.float().T)
+
+
+def test_an_update_returns_the_very_object(device):
+    @pw.fuse(device=device)
+    def step(weights, gradients, rate):
+        return [pw.update(w, w - rate * g) for w, g in zip(weights, gradients, strict=True)]
+
+    weights = [np.ones(5, np.float32), np.ones((2, 3), np.float32)]
+    for rate in (0.25, 0.5):
+        results = step(weights, [np.ones_like(w) for w in weights], rate)
+    assert all(a is b for a, b in zip(results, weights, strict=True))
+    assert all((w == 0.25).all() for w in weights)
+    assert step.compilations == 1
+
+
+def test_results_keep_their_structure_and_constants_specialize(device):
+    @pw.fuse(device=device)
+    def halves(x, *, swap):
+        half = x.shape[-1] // 2
+        parts = x[..., :half], x[None, 0, half:]
+        return {"parts": parts[::-1] if swap else parts, "nothing": None}
+
+    x = normal(3, 8)
+    np.testing.assert_array_equal(halves(x, swap=False)["parts"][0], x[:, :4])
+    np.testing.assert_array_equal(halves(x, swap=True)["parts"][0], x[None, 0, 4:])
+    assert halves(x, swap=True)["nothing"] is None
+
+
+def test_the_seed_governs_random_numbers(device):
+    noise = pw.fuse(pw.rand_like, device=device)
+    draws = []
+    for seed in (1, 1, 2):
+        pw.manual_seed(seed)
+        draws.append(noise(normal(16)).tolist())
+    assert draws[0] == draws[1] != draws[2]
+
+
+def test_a_mistake_names_the_line_that_made_it(device):
+    line = inspect.currentframe().f_lineno + 2
+    with pytest.raises(pw.Error, match=rf"(?s)(?=.*test_fusion.py:{line})(?=.*17)(?=.*19)"):
+        pw.fuse(lambda a, b: a + b, device=device)(normal(4, 17), normal(4, 19))
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "error", "cause"),
+    [
+        (lambda x: x if x > 0 else -x, normal(1), pw.Error, "no value to branch on"),
+        (lambda x: 3, normal(1), pw.Error, "returns Tensors"),
+        (lambda x: pw.add(x, normal(2)), normal(2), pw.Error, "as arguments"),
+        (lambda x: 1 // 0, normal(1), ZeroDivisionError, "zero"),
+        (lambda x: -x, np.zeros(2, np.complex64), pw.Error, "not supported"),
+        (lambda x: pw.update(x, 1), np.frombuffer(bytes(8)), pw.Error, "read-only"),
+        (lambda x: -x, torch.ones(2, requires_grad=True), pw.Error, "no gradients"),
+        (lambda x: x.index_select(0, x), np.array([0, 2]), pw.Error, "index"),
+    ],
+)
+def test_bad_input_is_refused_with_the_cause(device, function, argument, error, cause):
+    with pytest.raises(error, match=cause):
+        pw.fuse(function, device=device)(argument)
+
+
+def test_other_threads_run_while_it_compiles():
+    traced, done = threading.Event(), threading.Event()
+    turns = 0
+
+    def take_turns():
+        nonlocal turns
+        traced.wait()
+        while not done.is_set():
+            turns += 1
+            time.sleep(0.001)
+
+    def function(x):
+        traced.set()
+        return pw.erfinv(x).softmax(0)
+
+    thread = threading.Thread(target=take_turns)
+    thread.start()
+    pw.fuse(function, device="sim").launches(normal(300))
+    done.set()
+    thread.join()
+    assert turns > 3
+
+
+def test_the_bundled_command_runs_a_saved_plan(tmp_path):
+    pw.fuse(rms_norm, device="sim").save(tmp_path / "norm.plan", normal(4, 32), normal(32))
+    command = [sys.executable, "-m", "polywell", "run", "norm.plan", "--device", "sim", "--check"]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "matches the reference" in output.stdout

@@ -1,0 +1,136 @@
+"""PyTorch's own OpInfo samples, for the entries in opinfo.txt.
+
+Dynamo is left out for speed: samples go straight to AOTAutograd, with the back end's settings.
+"""
+
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import torch
+from functorch.compile import aot_function
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+
+import polywell.torch
+from polywell.torch.compiler import aot_settings
+
+OPS = {op.full_name: op for op in op_db}
+LINES = Path(__file__).with_name("opinfo.txt").read_text().splitlines()
+NAMES = [name for line in LINES for name in line.partition("#")[0].split()]
+
+
+def as_function(op, sample):
+    """The sample as a function of its tensors alone, and those tensors."""
+    leaves, structure = tree_flatten(((sample.input, *sample.args), sample.kwargs))
+    tensors = {k: leaf for k, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)}
+
+    def function(*given):
+        filled = dict(enumerate(leaves)) | dict(zip(tensors, given, strict=True))
+        args, kwargs = tree_unflatten(list(filled.values()), structure)
+        return tree_leaves(op(*args, **kwargs))
+
+    return function, list(tensors.values())
+
+
+def copy_of(tensor):
+    storage = tensor.untyped_storage().clone()
+    return tensor.new_empty(0).set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+def widened(tensor):
+    return tensor.double() if tensor.is_floating_point() else tensor
+
+
+def results_of(function, tensors, convert=lambda tensor: tensor):
+    """The outputs, the arguments afterwards, and the gradients of those that require one."""
+    arguments = [convert(copy_of(t.detach())).requires_grad_(t.requires_grad) for t in tensors]
+    outputs = function(*arguments)
+    for output in outputs:
+        if output.requires_grad and output is outputs[0]:
+            weights = torch.arange(output.numel()).reshape(output.shape) % 7 - 2
+            output.backward(weights.to(output.dtype))
+    gradients = [
+        torch.zeros_like(each) if each.grad is None else each.grad
+        for each in arguments
+        if each.requires_grad
+    ]
+    return [each.detach() for each in (*outputs, *arguments, *gradients)]
+
+
+def check_sample(op, sample, device):
+    """Returns whether Polywell took every node."""
+    function, tensors = as_function(op, sample)
+    settings = aot_settings({"device": "sim"} if device == "sim" else {})
+    with polywell.torch.record() as report:
+        actual = results_of(aot_function(function, **settings), tensors)
+    expected = results_of(function, tensors)
+    try:
+        torch.testing.assert_close(actual, expected, equal_nan=True)
+    except AssertionError:
+        # Eager rounds too. An element may be twice as far from the f64 result as eager's worst.
+        precise = results_of(function, tensors, widened)
+        for ours, theirs, truth in zip(actual, expected, precise, strict=True):
+            if theirs.is_floating_point() and theirs.numel() and theirs.shape == ours.shape:
+                worst = (theirs - truth.double()).abs().nan_to_num(0, 0, 0).max()
+                ours = ours.where(~((ours - truth.double()).abs() <= 2 * worst), theirs)
+            torch.testing.assert_close(ours, theirs, equal_nan=True)
+    return not any(graph.left for graph in report.graphs)
+
+
+def check_op(name, dtype, device, tally, at_most=None, gradients=False):
+    op = OPS[name]
+    torch.manual_seed(0)
+    samples = list(op.sample_inputs("cpu", dtype, requires_grad=gradients))
+    if at_most:
+        samples = samples[:: -(-len(samples) // at_most)]
+    whole = 0
+    for sample in samples:
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                whole += check_sample(op, sample, device)
+            except Exception as error:
+                error.add_note(sample.summary())
+                raise
+    tally.update({"entries": 1, "samples": len(samples), "wholly in Polywell": whole})
+    return whole
+
+
+@pytest.fixture(scope="module")
+def tally():
+    counts = Counter()
+    yield counts
+    print(f"\nOpInfo passed: {dict(counts)}")
+
+
+def dtypes_of(name):
+    supported = OPS[name].supported_dtypes("cpu")
+    return [dtype for dtype in (torch.float32, torch.int64, torch.bfloat16) if dtype in supported]
+
+
+def is_differentiable(name):
+    return OPS[name].supports_autograd and torch.float32 in dtypes_of(name)
+
+
+@pytest.mark.parametrize("name", NAMES[::12])
+def test_a_few_samples(name, device, tally):
+    assert check_op(name, dtypes_of(name)[0], device, tally, at_most=2)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("name", "dtype"), [(n, d) for n in NAMES for d in dtypes_of(n)], ids=str)
+def test_every_sample_on_the_cpu(name, dtype, tally):
+    assert check_op(name, dtype, "cpu", tally)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", list(filter(is_differentiable, NAMES)))
+def test_some_gradients_on_the_cpu(name, tally):
+    check_op(name, torch.float32, "cpu", tally, at_most=3, gradients=True)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", NAMES)
+def test_some_samples_on_the_simulator(name, tally):
+    check_op(name, dtypes_of(name)[0], "sim", tally, at_most=3)

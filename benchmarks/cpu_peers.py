@@ -133,7 +133,9 @@ def main() -> None:
     print(f"PyTorch {torch.__version__}, {options.threads} threads\n")
     print("| Workload | Polywell | Eager | torch.compile | Ratio | GB/s | memcpy GB/s |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    ratios, compile_times = zip(*(measure(options, workload) for workload in workloads))
+    ratios, compile_times = zip(
+        *(measure(options, workload) for workload in workloads), strict=True
+    )
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}.")
     print(f"Polywell's median cold compile: {statistics.median(compile_times):.0f} ms.")
 

@@ -134,6 +134,8 @@ NB_MODULE(_core, module) {
   namespace pw = polywell;
   const nanobind::exception<pw::Error> error(module, "Error", PyExc_RuntimeError);
   const nanobind::exception<pw::InternalError> internal(module, "InternalError", error);
+  // PyTorch keeps compiled graphs, and so objects of this module, past the interpreter's end.
+  nanobind::set_leak_warnings(false);
   module.attr("version") = pw::version();
   pw::python::bind_tracing(module);
   pw::python::bind_running(module);

@@ -147,16 +147,22 @@ def test_the_example():
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "torch_compile.py"))
 
 
+class Network(nn.Sequential):
+    # Under DistributedDataParallel, Dynamo compiles only code from outside of torch.nn.
+    def forward(self, x):
+        return super().forward(x)
+
+
 def train_one_rank(rank, folder):
     torch.distributed.init_process_group("gloo", f"file://{folder}/rank", rank=rank, world_size=2)
     torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(8, 16), nn.LayerNorm(16), nn.Tanh(), nn.Linear(16, 2))
+    model = Network(nn.Linear(8, 16), nn.LayerNorm(16), nn.Tanh(), nn.Linear(16, 2))
     twin, batches = copy.deepcopy(model), torch.randn(2, 6, 8)
     parallel = torch.compile(nn.parallel.DistributedDataParallel(twin), backend="polywell")
     with polywell.torch.record() as report:
         ours = results_of(parallel, batches[rank])[1]
     assert_close(ours, results_of(model, batches)[1])
-    assert all(graph.launches > 0 for graph in report.graphs) and report.graphs
+    assert [graph.launches > 0 for graph in report.graphs] == [True, True]
     torch.distributed.destroy_process_group()
 
 

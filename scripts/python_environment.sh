@@ -11,7 +11,7 @@ if [[ ! -x $environment/bin/python ]]; then
   if command -v micromamba >/dev/null; then
     # conda-forge has a CPU-only build, a tenth the size of PyPI's with its CUDA libraries.
     micromamba create --yes --quiet --prefix "$environment" --channel conda-forge \
-      python=3.11 pip 'pytorch=2.10.*=cpu_generic*' 'torchvision=*=cpu*'
+      python=3.11 pip 'pytorch=2.10.*=cpu_generic*'
   else
     scripts/install_dependencies.sh python
     python3 -m venv "$environment"

@@ -4,7 +4,11 @@ import copy
 
 import pytest
 import torch
+import torch.nn.functional as F
 import transformers
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import polywell.torch
@@ -29,20 +33,44 @@ def language_model(kind, name):
     return model, {"input_ids": ids, "attention_mask": mask, "labels": ids}
 
 
-class Classifier(torch.nn.Module):
-    def __init__(self, network):
+class ResidualBlock(nn.Module):
+    def __init__(self, before, width):
         super().__init__()
-        self.network = network
+        stride = width // before
+        self.conv1 = nn.Conv2d(before, width, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(width)
+        self.conv2 = nn.Conv2d(width, width, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(width)
+        shrink = nn.Conv2d(before, width, 1, stride, bias=False), nn.BatchNorm2d(width)
+        self.downsample = nn.Sequential(*shrink * (stride > 1))
+
+    def forward(self, x):
+        return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu())) + self.downsample(x)).relu()
+
+
+class ResNet18(nn.Module):
+    """With the parameter names of the published checkpoints."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False)
+        self.bn1 = nn.BatchNorm2d(64)
+        self.layer1, self.layer2, self.layer3, self.layer4 = (
+            nn.Sequential(ResidualBlock(max(width // 2, 64), width), ResidualBlock(width, width))
+            for width in (64, 128, 256, 512)
+        )
+        self.fc = nn.Linear(512, 1000)
 
     def forward(self, images, labels):
-        logits = self.network(images)
-        return {"logits": logits, "loss": torch.nn.functional.cross_entropy(logits, labels)}
+        x = F.max_pool2d(self.bn1(self.conv1(images)).relu(), 3, 2, 1)
+        x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
+        logits = self.fc(F.adaptive_avg_pool2d(x, 1).flatten(1))
+        return {"logits": logits, "loss": F.cross_entropy(logits, labels)}
 
 
 def resnet18():
-    import timm
-
-    model = Classifier(timm.create_model("resnet18.a1_in1k", pretrained=True)).train()
+    model = ResNet18()
+    model.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
     return model, {"images": torch.randn(4, 3, 64, 64), "labels": torch.arange(4)}
 
 

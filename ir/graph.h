@@ -75,6 +75,7 @@ struct Gather {
 struct Reduce {
   Combiner combiner;
   std::vector<int> axes;
+  bool contracts = false;  ///< A sum may take in its operand, a product, without rounding it.
 };
 
 struct TensorType {

@@ -49,7 +49,8 @@ struct LoopNest {
       Position,
       Map,  ///< `op` at `precision`. Operands beyond those of the op are computed and ignored.
       /// The part `immediate` of the state of `fold`, which leaves a value of `span`. Down the
-      /// columns, the fold is one of the first four and nothing else uses its operand.
+      /// columns, the fold is one of the first four and nothing else uses its operand. An `op` of
+      /// Fma lets a sum take in its operand, a product, unrounded.
       Reduce,
     };
 

@@ -98,7 +98,7 @@ void verify(const Schedule& schedule, const LoopNest& nest, const Sizes& sizes) 
 
 std::string to_string(const Schedule& schedule, const LoopNest& nest, const Sizes& sizes) {
   std::string text = schedule.strategy + "\n" + to_string(schedule.layout, nest, sizes);
-  if (!schedule.held.empty()) text += "inputs wait in shared memory between sweeps\n";
+  if (!schedule.held.empty()) text += "the row waits in shared memory between sweeps\n";
   if (schedule.prefetch) text += "each row is loaded during the one before\n";
   if (schedule.transposition) {
     text += "through shared memory:\n" + to_string(schedule.transposition->layout, nest, sizes);

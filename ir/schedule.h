@@ -74,7 +74,7 @@ struct Schedule {
   Layout layout;
   int blocks_per_sm = 1;
 
-  /// Loads that wait in shared memory between sweeps, and the most iterations there is room for.
+  /// Values that wait in shared memory between sweeps, and the most iterations there is room for.
   /// Without a Serial reduced digit all values stay in registers; with one, others are read again.
   std::vector<int> held;
   int held_iterations = 0;

@@ -187,11 +187,10 @@ std::string Sizes::describe(const Expr& expr) const {
       if (to_expr(term).uses(part)) multiples = multiples + to_expr(term);
     }
     const std::optional<Expr> count = exact_quotient(multiples, *old.replacement);
-    result = count ? result - multiples + *count * old.variable
-                   : substitute(result, [&](const Atom& variable) {
-                       return variable.id == part.atom()->id ? std::optional(old.variable / factor)
-                                                             : std::nullopt;
-                     });
+    if (count) result = result - multiples + *count * old.variable;
+    result = substitute(result, [&](const Atom& variable) {
+      return variable.id == part.atom()->id ? std::optional(old.variable / factor) : std::nullopt;
+    });
   }
   return to_string(result);
 }

@@ -78,6 +78,11 @@ Graph contract_products(const Graph& graph) {
     return graph[id].as<Map>() != nullptr && graph[id].as<Map>()->op == op;
   };
   return remove_dead_nodes(rewrite(graph, [&](Graph& result, Node node, NodeId id) {
+    if (Reduce* reduce = std::get_if<Reduce>(&node.operation)) {
+      const NodeId term = graph[id].operands[0];
+      reduce->contracts =
+          reduce->combiner == Combiner::Sum && is_op(term, ScalarOp::Mul) && uses[term] == 1;
+    }
     const bool subtracts = is_op(id, ScalarOp::Sub);
     // The host rounds each step, as Python would.
     const bool on_device = is_floating(node.dtype) && !is_host_value(graph, graph[id]);

@@ -21,8 +21,7 @@ ColumnReductions::ColumnReductions(Lowering& lowering, const LoopNest& nest,
   for (const int value : live_values(nest)) {
     const LoopNest::Value& reduction = nest[value];
     if (reduction.kind != Kind::Reduce || reduction.span != Span::Column) continue;
-    const Accumulator accumulator(lowering.builder, reduction.fold, reduction.dtype,
-                                  reduction.precision);
+    const Accumulator accumulator(lowering.builder, nest, value);
     for (const Copy copy : tile.copies_of(value)) {
       running_.push_back(
           {value,
@@ -56,7 +55,7 @@ void ColumnReductions::add(const std::vector<int>& reductions) {
     Partial& partial = running.partial;
     for (const Copy row : at.copies(rows)) {
       const ValueId value = tile_.value(nest_[running.reduction].operands[0], running.copy + row);
-      State merged = partial.accumulator.merge(partial.state, {value});
+      State merged = {partial.accumulator.add(partial.state[0], value)};
       // Choosing afterwards lets the merge become one predicated instruction.
       if (const std::optional<ValueId> valid = tile_.test(at.bounds(rows, row))) {
         merged = {lowering_.builder.map(ScalarOp::Where, {*valid, merged[0], partial.state[0]})};

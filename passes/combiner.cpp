@@ -1,5 +1,6 @@
 #include "passes/combiner.h"
 
+#include <algorithm>
 #include <limits>
 
 namespace polywell::passes {
@@ -28,6 +29,17 @@ T combine_pairwise(std::span<const T> items, const Combine& combine) {
 
 }  // namespace
 
+Accumulator::Accumulator(KernelBuilder& builder, const LoopNest& nest, int reduction)
+    : b_(&builder),
+      fold_(nest[reduction].fold),
+      dtype_(nest[nest[reduction].operands[0]].dtype),
+      precision_(nest[reduction].precision),
+      contracts_(fold_ == Fold::Moments || nest[reduction].op == Fma) {}
+
+ValueId Accumulator::add(ValueId state, ValueId value) const {
+  return contracts_ ? b_->add_contracted(state, value) : merge({state}, {value})[0];
+}
+
 ValueId Accumulator::number(double value) const { return b_->constant(Number::of(dtype_, value)); }
 
 State Accumulator::identity(int lanes, bool lanes_differ) const {
@@ -51,6 +63,16 @@ ValueId Accumulator::total(Combiner combiner, std::span<const Item> items, bool 
   const ScalarOp op = op_of(combiner, dtype_);
   const ValueId neutral = b_->constant(identity_of(combiner, dtype_));
   std::vector<ValueId> terms;
+  if (contracts_ &&
+      std::ranges::none_of(items, [](const Item& item) { return item.valid.has_value(); })) {
+    ValueId sum = term(items.front().value);
+    for (const Item& item : items.subspan(1)) {
+      sum = fold_ == Fold::Sum || term(item.value) != item.value
+                ? b_->add_contracted(sum, term(item.value))
+                : b_->map(Add, {sum, item.value});
+    }
+    return fold_lanes ? b_->fold(op, b_->broadcast(sum, b_->type(items[0].value).lanes)) : sum;
+  }
   for (const Item& item : items) {
     ValueId value = term(item.value);
     // A mask that all lanes share is cheaper to apply to their total.

@@ -24,14 +24,16 @@ class Accumulator {
     std::optional<ir::ValueId> position;  ///< For ArgMax and ArgMin.
   };
 
-  Accumulator(KernelBuilder& builder, ir::Fold fold, DType dtype, ir::Precision precision)
-      : b_(&builder), fold_(fold), dtype_(dtype), precision_(precision) {}
+  Accumulator(KernelBuilder& builder, const ir::LoopNest& nest, int reduction);
 
   /// The state of no elements. `lanes_differ` says whether lanes may see different numbers of them.
   State identity(int lanes, bool lanes_differ) const;
 
   /// The state of elements that are all at hand, lane by lane or with the lanes folded together.
   State gather(std::span<const Item> items, bool fold_lanes) const;
+
+  /// Takes one more vector into the state of a fold that has a single part.
+  ir::ValueId add(ir::ValueId state, ir::ValueId value) const;
 
   State merge(const State& a, const State& b) const;
   State fold_lanes(State state) const;
@@ -50,6 +52,7 @@ class Accumulator {
   ir::Fold fold_;
   DType dtype_;
   ir::Precision precision_;
+  bool contracts_;  ///< Whether the terms are products that nothing else uses.
 };
 
 }  // namespace polywell::passes

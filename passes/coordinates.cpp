@@ -42,7 +42,7 @@ Coordinates::Coordinates(Lowering& lowering, const LoopNest& nest, const Layout&
   take_digits(Level::Thread, number, remaining, false);
   number = block_;
   remaining = layout.blocks();
-  take_digits(Level::Cluster, number, remaining, false);
+  take_digits(Level::Cluster, number, remaining, layout.reversed_blocks);
   take_digits(Level::Grid, number, remaining, layout.reversed_blocks);
   if (lanes() > 1) digits_[0][0] = lane_variable(lanes());
 }

@@ -169,6 +169,14 @@ ValueId KernelBuilder::map(ScalarOp op, std::vector<ValueId> operands, Precision
                .precision = precision});
 }
 
+ValueId KernelBuilder::add_contracted(ValueId sum, ValueId term) {
+  const Instruction& made = kernel_[term];
+  if (made.opcode != Opcode::Map || made.op != ScalarOp::Mul || !is_floating(made.type.dtype)) {
+    return map(ScalarOp::Add, {sum, term});
+  }
+  return map(ScalarOp::Fma, {made.operands[0], made.operands[1], sum});
+}
+
 /// The value of a narrow dtype that `value` was widened from, if any.
 std::optional<ValueId> KernelBuilder::narrowed(ValueId value, DType dtype) {
   if (const auto number = constant_value(value)) {

@@ -47,6 +47,8 @@ class KernelBuilder {
   ValueId index(ir::IndexOp op, ValueId a, ValueId b);
   ValueId map(ir::ScalarOp op, std::vector<ValueId> operands,
               ir::Precision precision = ir::Precision::Full);
+  /// `sum + term`, as one fused multiply-add if the term is a product of floats.
+  ValueId add_contracted(ValueId sum, ValueId term);
   ValueId cast(ValueId value, DType dtype);
   ValueId fold(ir::ScalarOp op, ValueId vector);
   ValueId pack(std::vector<ValueId> parts);

@@ -92,7 +92,7 @@ Attempt lower_with(DType index_type, Program& program, const LoopNest& nest,
   Kernel& kernel = attempt.bound.kernel;
   kernel.scheduler = schedule.strategy;
   kernel.threads = schedule.layout.count(Level::Thread);
-  kernel.cluster = schedule.layout.count(Level::Cluster);
+  if (target.kind == Target::Kind::Cuda) kernel.cluster = schedule.layout.count(Level::Cluster);
   kernel.blocks_per_sm = schedule.blocks_per_sm;
   kernel.cooperative = lowering.cooperative;
 

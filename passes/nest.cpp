@@ -190,6 +190,7 @@ class NestBuilder {
                 .fold = static_cast<Fold>(reduce.combiner),
                 .span = placement.span,
                 .node = placement.node};
+    if (reduce.contracts) value.op = ScalarOp::Fma;
     if (placement.span == Span::Column) {
       value.operands = {
           nest_.add({.kind = Kind::Map, .dtype = value.dtype, .operands = value.operands})};

@@ -34,6 +34,20 @@ Graph rewrite(const Graph& graph, const NodeRewrite& rewrite_node) {
   return result;
 }
 
+Graph resolve_sizes(Graph graph) {
+  const ir::Sizes& sizes = graph.sizes;
+  for (ir::Argument& argument : graph.arguments) argument.strides = sizes.resolve(argument.strides);
+  for (ir::Node& node : graph.nodes) {
+    node.shape = sizes.resolve(node.shape);
+    if (auto* iota = std::get_if<ir::Iota>(&node.operation))
+      iota->value = sizes.resolve(iota->value);
+    if (auto* view = std::get_if<ir::Reindex>(&node.operation)) {
+      *view = {sizes.resolve(view->index), sizes.resolve(view->valid)};
+    }
+  }
+  return graph;
+}
+
 Graph remove_dead_nodes(const Graph& graph) {
   return rewrite(graph, [](Graph& result, ir::Node node, NodeId) {
     result.nodes.push_back(std::move(node));

@@ -15,6 +15,9 @@ ir::Graph rewrite(const ir::Graph& graph, const NodeRewrite& rewrite_node);
 
 ir::Graph remove_dead_nodes(const ir::Graph& graph);
 
+/// Applies what has been assumed of the sizes to every shape, index and stride.
+ir::Graph resolve_sizes(ir::Graph graph);
+
 /// For each node, how many operands, outputs and updates refer to it.
 std::vector<int> count_uses(const ir::Graph& graph);
 

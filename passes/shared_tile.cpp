@@ -51,7 +51,7 @@ SharedTile::Side SharedTile::side_of(const Coordinates& at) const {
     }
     return side.elements.size() % run == 0 && known_factor(side.base) % run == 0;
   };
-  side.run = lowering_.slot_piece(dtype_, std::max(chunk_, lowering_.target.vector_bytes / 4));
+  side.run = lowering_.slot_piece(dtype_, kChunkBytes);
   while (!forms_runs(side.run)) side.run /= 2;
 
   for (int thread = 0; thread < std::min(kBanks, at.layout().count(Level::Thread)); ++thread) {

@@ -68,7 +68,7 @@ class Simplifier {
  public:
   NodeId operator()(Graph& result, Node node) {
     graph_ = &result;
-    node.shape = result.sizes.resolve(node.shape);
+
     const std::string name = node.name;
     const NodeId id = simplify(std::move(node));
     if (result[id].name.empty()) result.nodes[id].name = name;
@@ -115,8 +115,7 @@ class Simplifier {
   }
 
   NodeId simplify_iota(Node node) {
-    Expr& value = std::get<Iota>(node.operation).value;
-    value = graph_->sizes.resolve(value);
+    const Expr& value = node.as<Iota>()->value;
     if (node.dtype == boolean && provably_nonnegative(value)) {
       return filled(node, Number::of(boolean, 1));
     }
@@ -173,7 +172,7 @@ class Simplifier {
 
   NodeId simplify_view(Node node) {
     auto& view = std::get<Reindex>(node.operation);
-    view = {graph_->sizes.resolve(view.index), graph_->sizes.resolve(view.valid)};
+
     const Node& source = at(node.operands[0]);
     const auto never_holds = [](const Expr& valid) { return provably_nonnegative(-valid - 1); };
     if (has_no_elements(source) || std::ranges::any_of(view.valid, never_holds)) {
@@ -228,9 +227,7 @@ class Simplifier {
 Graph simplify(const Graph& graph) {
   Graph settled = remove_dead_nodes(graph);
   settle_small_sizes(settled);
-  for (Argument& argument : settled.arguments) {
-    argument.strides = settled.sizes.resolve(argument.strides);
-  }
+  settled = resolve_sizes(std::move(settled));
   Simplifier simplifier;
   Graph result = rewrite(
       settled, [&](Graph& into, Node node, NodeId) { return simplifier(into, std::move(node)); });

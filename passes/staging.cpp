@@ -6,45 +6,56 @@ namespace polywell::passes {
 
 using namespace ir;
 
-HeldLoads::HeldLoads(Lowering& lowering, const LoopNest& nest, const Schedule& schedule, Tile& tile)
+HeldValues::HeldValues(Lowering& lowering, const LoopNest& nest, const Schedule& schedule,
+                       Tile& tile)
     : lowering_(lowering),
-      loads_(schedule.held),
       tile_(tile),
       slots_(schedule.held_iterations * schedule.layout.count(Level::Unroll) *
              schedule.layout.count(Level::Thread)) {
-  for (const int load : loads_) {
-    arrays_.push_back(lowering.builder.shared_array(
-        nest[load].dtype, int64_t{slots_} * tile.coordinates().lanes(),
-        lowering.program[nest[load].buffer].name + "_held"));
+  for (const int id : schedule.held) {
+    const bool is_load = nest[id].kind == LoopNest::Value::Kind::Load;
+    const ValueId array = lowering.builder.shared_array(
+        nest[id].dtype, int64_t{slots_} * tile.coordinates().lanes(),
+        is_load ? lowering.program[nest[id].buffer].name + "_held" : "held");
+    held_.push_back({id, array, is_load});
   }
 }
 
-Expr HeldLoads::slot(const Expr& iteration, Copy copy) const {
+Expr HeldValues::slot(const Expr& iteration, Copy copy) const {
   const Coordinates& at = tile_.coordinates();
   return (iteration * at.layout().count(Level::Unroll) + copy) * at.layout().count(Level::Thread) +
          at.thread();
 }
 
-void HeldLoads::fill(const Expr& iteration) {
-  for (size_t k = 0; k < loads_.size(); ++k) {
-    for (const Copy copy : tile_.copies_of(loads_[k])) {
-      tile_.load_into(loads_[k], copy, arrays_[k], slot(iteration, copy), slots_);
+bool HeldValues::has_loads() const { return std::ranges::any_of(held_, &Held::is_filled); }
+
+void HeldValues::copy_loads(const Expr& iteration) {
+  for (const Held& held : held_) {
+    if (!held.is_filled) continue;
+    for (const Copy copy : tile_.copies_of(held.value)) {
+      tile_.load_into(held.value, copy, held.array, slot(iteration, copy), slots_);
     }
   }
 }
 
-void HeldLoads::wait() {
+void HeldValues::wait_for_loads() {
   if (lowering_.target.has_async_copy()) lowering_.builder.perform(Opcode::WaitCopies);
 }
 
-void HeldLoads::read(const std::vector<int>& loads, const Expr& iteration) {
-  for (size_t k = 0; k < loads_.size(); ++k) {
-    if (std::ranges::count(loads, loads_[k]) == 0) continue;
-    for (const Copy copy : tile_.copies_of(loads_[k])) {
-      tile_.define(loads_[k], copy,
-                   lowering_.load_slot(arrays_[k], slot(iteration, copy), slots_,
-                                       tile_.coordinates().lanes()));
+void HeldValues::exchange(const std::vector<int>& values, const Expr& iteration) {
+  const int lanes = tile_.coordinates().lanes();
+  for (Held& held : held_) {
+    if (!std::ranges::binary_search(values, held.value)) continue;
+    for (const Copy copy : tile_.copies_of(held.value)) {
+      const Expr place = slot(iteration, copy);
+      if (held.is_filled) {
+        tile_.define(held.value, copy, lowering_.load_slot(held.array, place, slots_, lanes));
+      } else {
+        lowering_.store_slot(held.array, place, slots_,
+                             lowering_.builder.broadcast(tile_.value(held.value, copy), lanes));
+      }
     }
+    held.is_filled = true;
   }
 }
 

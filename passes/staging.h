@@ -1,6 +1,6 @@
 #pragma once
 
-// Two ways for a load to happen ahead of its use.
+// Two ways for a value to be ready ahead of its use.
 
 #include <vector>
 
@@ -8,26 +8,35 @@
 
 namespace polywell::passes {
 
-/// Loads that wait in shared memory between sweeps. Each thread has slots of its own, so no barrier
-/// is needed.
-class HeldLoads {
+/// Values that wait in shared memory between sweeps. Each thread has slots of its own, so no
+/// barrier is needed.
+class HeldValues {
  public:
-  HeldLoads(Lowering& lowering, const ir::LoopNest& nest, const ir::Schedule& schedule, Tile& tile);
+  HeldValues(Lowering& lowering, const ir::LoopNest& nest, const ir::Schedule& schedule,
+             Tile& tile);
 
-  void fill(const ir::Expr& iteration);
-  void wait();
+  /// Loads are all copied before the first sweep.
+  bool has_loads() const;
+  void copy_loads(const ir::Expr& iteration);
+  void wait_for_loads();
 
-  /// Hands the tile those of `loads` that are held.
-  void read(const std::vector<int>& loads, const ir::Expr& iteration);
+  /// Hands the tile those of a sweep's values that are held, and keeps those that it computes
+  /// first.
+  void exchange(const std::vector<int>& values, const ir::Expr& iteration);
 
  private:
+  struct Held {
+    int value;
+    ir::ValueId array;
+    bool is_filled;
+  };
+
   ir::Expr slot(const ir::Expr& iteration, Copy copy) const;
 
   Lowering& lowering_;
-  const std::vector<int>& loads_;
   Tile& tile_;
   int slots_;
-  std::vector<ir::ValueId> arrays_;
+  std::vector<Held> held_;
 };
 
 /// Loads that are issued one iteration of the row loop early, and carried in registers.

@@ -1,79 +1,22 @@
 #include "passes/sweeps.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 
 #include "passes/columns.h"
 #include "passes/exchange.h"
 #include "passes/staging.h"
-#include "support/error.h"
+#include "passes/sweep_plan.h"
 
 namespace polywell::passes {
 namespace {
 
 using namespace ir;
-using Kind = LoopNest::Value::Kind;
 
 /// Loads are issued ahead of all arithmetic until a thread has this many bytes on the way.
 constexpr int kEarlyLoadBytes = 256;
-
-struct Sweep {
-  /// Each lists the values that are parts of one state.
-  std::vector<std::vector<int>> reductions;
-  std::vector<int> column_reductions;
-  std::vector<const LoopNest::Store*> stores;
-  std::vector<int> loads;
-};
-
-bool share_state(const LoopNest::Value& a, const LoopNest::Value& b) {
-  return a.fold == b.fold && a.operands == b.operands;
-}
-
-std::vector<Sweep> plan_sweeps(const LoopNest& nest) {
-  const std::vector<int> ready = sweeps_before(nest);
-  const std::vector<int> live = live_values(nest);
-  std::vector<Sweep> sweeps;
-  const auto sweep = [&](int number) -> Sweep& {
-    if (number >= std::ssize(sweeps)) sweeps.resize(number + 1);
-    return sweeps[number];
-  };
-  for (const int value : live) {
-    if (nest[value].kind != Kind::Reduce) continue;
-    Sweep& own = sweep(ready[value] - 1);
-    if (nest[value].span == Span::Column) {
-      own.column_reductions.push_back(value);
-      continue;
-    }
-    const auto same = std::ranges::find_if(own.reductions, [&](const std::vector<int>& parts) {
-      return share_state(nest[parts[0]], nest[value]);
-    });
-    (same == own.reductions.end() ? own.reductions.emplace_back() : *same).push_back(value);
-  }
-  for (const LoopNest::Store& store : nest.stores) {
-    if (store.span == Span::Full) sweep(ready[store.value]);
-  }
-  for (const LoopNest::Store& store : nest.stores) {
-    // An input is overwritten only after the last sweep that might read it again.
-    const bool is_update = std::ranges::any_of(live, [&](int value) {
-      return nest[value].kind == Kind::Load && nest[value].buffer == store.buffer;
-    });
-    if (store.span != Span::Full) continue;
-    (is_update ? sweeps.back() : sweeps[ready[store.value]]).stores.push_back(&store);
-  }
-
-  for (Sweep& own : sweeps) {
-    std::vector<int> roots;
-    const auto feed = [&](int reduction) {
-      std::ranges::copy(nest[reduction].operands, std::back_inserter(roots));
-    };
-    for (const std::vector<int>& parts : own.reductions) feed(parts[0]);
-    std::ranges::for_each(own.column_reductions, feed);
-    for (const LoopNest::Store* store : own.stores) roots.push_back(store->value);
-    own.loads = needed_by(nest, roots, [&](int value) { return nest[value].kind == Kind::Reduce; });
-    std::erase_if(own.loads, [&](int value) { return nest[value].kind != Kind::Load; });
-  }
-  return sweeps;
-}
 
 class SweepLowering {
  public:
@@ -171,11 +114,11 @@ class SweepLowering {
       issue(sweeps_[0].loads);
       issue(loads_of_rows());
     }
-    if (!schedule_.held.empty()) {
+    if (held_.has_loads()) {
       b_.comment("Copy the row to shared memory, where it stays.");
-      held_.fill(loops.empty() ? 0 : begin(loops[0], "step", true));
+      held_.copy_loads(loops.empty() ? 0 : begin(loops[0], "step", true));
       if (!loops.empty()) b_.end_region();
-      held_.wait();
+      held_.wait_for_loads();
     }
     for (size_t number = 0; number < sweeps_.size(); ++number) {
       const Sweep& sweep = sweeps_[number];
@@ -199,8 +142,7 @@ class SweepLowering {
     std::vector<Partial> partials;
     for (const std::vector<int>& parts : sweep.reductions) {
       const LoopNest::Value& first = nest_[parts[0]];
-      const Accumulator accumulator(b_, first.fold, nest_[first.operands[0]].dtype,
-                                    first.precision);
+      const Accumulator accumulator(b_, nest_, parts[0]);
       partials.insert(
           partials.end(), at_.copies(rows_).size(),
           {accumulator,
@@ -228,7 +170,7 @@ class SweepLowering {
   }
 
   std::vector<Partial> visit_tile(const Sweep& sweep, const Expr& iteration) {
-    held_.read(sweep.loads, iteration);
+    held_.exchange(sweep.values, iteration);
     issue(sweep.loads);
     std::vector<Partial> partials = empty_partials(sweep);
     auto partial = partials.begin();
@@ -329,7 +271,7 @@ class SweepLowering {
   DimensionSet columns_;
   int reduced_;  ///< The reduced dimension, or -1.
   std::optional<Exchange> exchange_;
-  HeldLoads held_;
+  HeldValues held_;
   ColumnReductions column_sums_;
 };
 

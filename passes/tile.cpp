@@ -57,7 +57,10 @@ Mask Tile::instantiate(const Mask& mask, Copy copy, std::optional<int> lane) {
 
 Mask Tile::mask_of(int id, Copy copy, std::optional<int> lane) {
   Mask mask = instantiate(nest_[id].mask, copy, lane);
-  for (const Expr& bound : at_.bounds(dimensions_[id], copy)) {
+  // Where a nest has one element, only the thread that may overwrite it reads it.
+  const DimensionSet dimensions =
+      nest_.axes.empty() ? at_.dimensions_of(Span::Full) : dimensions_[id];
+  for (const Expr& bound : at_.bounds(dimensions, copy)) {
     mask.push_back(lane ? at_lane(bound, *lane) : bound);
   }
   return mask;

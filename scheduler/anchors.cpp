@@ -145,7 +145,7 @@ class AnchorChooser {
   Tree tree_of(const Node& node) const {
     Tree tree{.nodes = 1};
     if (const Map* map = node.as<Map>()) tree.ops = info(map->op).is(kCostly) ? kCostlyOp : 1;
-    if (node.as<Random>() != nullptr) tree.ops = kCostlyOp;
+    if (node.as<Random>() != nullptr) tree.ops = kCheapOps + 1;
     for (const NodeId operand : node.operands) {
       tree.ops += trees_[operand].ops;
       tree.nodes += trees_[operand].nodes;

@@ -7,6 +7,7 @@
 #include "passes/access.h"
 #include "passes/lowering.h"
 #include "passes/online.h"
+#include "passes/sweep_plan.h"
 
 namespace polywell::scheduler {
 namespace {
@@ -74,9 +75,10 @@ void Problem::analyze() {
   streams_.clear();
   arithmetic_ = 0;
   const std::vector<AxisSet> varying = varying_axes(nest_);
+  const AxisSet columns = axes_of(nest_, Span::Column);
   for (const int id : live_values(nest_)) {
     const LoopNest::Value& value = nest_[id];
-    arithmetic_ += cost_of(value);
+    if (columns == 0 || (varying[id] & columns) != 0) arithmetic_ += cost_of(value);
     if (value.kind != Kind::Load) continue;
     AxisSet gathered = 0;
     for (const int position : value.operands) gathered |= varying[position];
@@ -149,6 +151,9 @@ Dimension Problem::with_grid(Dimension dimension) const {
 }
 
 int Problem::full_vector(const std::vector<Stream>& streams) const {
+  // Two registers of f32 to a value hide the latency of a CPU's arithmetic.
+  if (target.kind == Target::Kind::Cpu)
+    return std::min(target.vector_bytes, 2 * tuning.vector_bytes) / 2;
   // Sixteen one-byte lanes would need too many registers once they are widened.
   int widest = 2;
   for (const Stream& stream : streams) widest = std::max(widest, stream.element_bytes);
@@ -233,14 +238,7 @@ int Problem::bytes_per_element(const std::vector<int>& loads) const {
   return std::max(bytes, 1);
 }
 
-int Problem::sweeps() const {
-  const std::vector<int> ready = sweeps_before(nest_);
-  int count = 1;
-  for (const LoopNest::Store& store : nest_.stores) {
-    count = std::max(count, ready[store.value] + (store.span == Span::Full));
-  }
-  return count;
-}
+int Problem::sweeps() const { return std::ssize(passes::plan_sweeps(nest_)); }
 
 int Problem::element_budget(int wanted) const {
   return std::clamp(kCodeBudget / std::max(arithmetic_, 1), 1, std::max(wanted, 1));

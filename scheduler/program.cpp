@@ -10,6 +10,7 @@
 #include "passes/simplify.h"
 #include "scheduler/explanation.h"
 #include "scheduler/ordering.h"
+#include "scheduler/split_reductions.h"
 #include "scheduler/storage.h"
 #include "scheduler/strategies.h"
 #include "support/error.h"
@@ -173,8 +174,9 @@ bool fits(const Kernel& kernel, const Target& target) {
 Program make_program(const Graph& graph, const Target& target, const Options& options) {
   verify(graph);
   // Contraction comes last: it must see each product's uses after common subexpressions merge.
-  const Graph optimized =
-      passes::contract_products(passes::relax_precision(passes::simplify(graph)));
+  Graph optimized = passes::contract_products(passes::relax_precision(passes::simplify(graph)));
+  if (target.kind == Target::Kind::Cpu)
+    optimized = split_reductions(optimized, target, tuning_for(options));
 
   // Parameters and scratch space are known only after lowering. Smaller groups need less of both.
   for (Tuning tuning = tuning_for(options); tuning.max_group_tensors > 0;

@@ -32,14 +32,17 @@ bool has_contiguous_rows(const Problem& problem) {
 }  // namespace
 
 Schedule choose_schedule(Problem& problem, bool any_extent) {
-  if (problem.target.kind == Target::Kind::Cpu) return schedule_for_cpu(problem);
+  const bool is_cpu = problem.target.kind == Target::Kind::Cpu;
   if (reduces_columns(problem.nest())) return schedule_rows_and_columns(problem);
   if (axes_of(problem.nest(), Span::Column) != 0) {
-    return has_contiguous_rows(problem) ? schedule_rows(problem) : schedule_outer(problem);
+    if (has_contiguous_rows(problem))
+      return is_cpu ? schedule_cpu_rows(problem) : schedule_rows(problem);
+    return is_cpu ? schedule_cpu_outer(problem) : schedule_outer(problem);
   }
   if (std::optional<Schedule> transposed = schedule_transpose(problem))
     return *std::move(transposed);
-  return schedule_pointwise(problem, any_extent);
+  return is_cpu ? schedule_cpu_pointwise(problem, any_extent)
+                : schedule_pointwise(problem, any_extent);
 }
 
 }  // namespace polywell::scheduler

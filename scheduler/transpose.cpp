@@ -11,7 +11,7 @@ namespace {
 
 using namespace ir;
 
-constexpr int kThreads = 128;
+constexpr int kGpuThreads = 128;
 constexpr int kLineBytes = 128;
 
 /// Up to this extent, a thread takes the whole of an axis.
@@ -31,6 +31,10 @@ struct Layouts {
   Layout blocked;
   Layout linear;
 };
+
+int threads_of(const Problem& problem) {
+  return problem.target.kind == Target::Kind::Cpu ? 1 : kGpuThreads;
+}
 
 int64_t extent_of(const Problem& problem, int axis) {
   return problem.example(problem.nest().axes[axis].extent);
@@ -78,10 +82,12 @@ Layouts short_tile(const Problem& problem, const Side& blocked, const Side& line
   Dimension both = along;
   std::ranges::copy(across.axes, std::back_inserter(both.axes));
   const int linear_lanes = std::min(problem.widest_vector(both, linear.streams), lanes);
-  along.then(Level::Vector, lanes).then(Level::Thread, kThreads).then(Level::Unroll, repeats);
+  along.then(Level::Vector, lanes)
+      .then(Level::Thread, threads_of(problem))
+      .then(Level::Unroll, repeats);
   along = problem.with_grid(along);
   across.then(Level::Unroll, count);
-  both.then(Level::Vector, linear_lanes).then(Level::Thread, kThreads);
+  both.then(Level::Vector, linear_lanes).then(Level::Thread, threads_of(problem));
   both.then(Level::Unroll, lanes / linear_lanes * count * repeats)
       .then(Level::Grid, along.extent(Level::Grid));
   along.tile_stride = count;
@@ -97,7 +103,7 @@ Layouts square_tile(const Problem& problem, const Side& blocked, const Side& lin
   const int height = power_of_two(kLineBytes / linear.narrowest(), 32, 64);
   const int threads_along = std::max(lanes == 1 ? 32 : 16, 32 / lanes);
   const int width = threads_along * lanes;
-  const int threads_across = kThreads / threads_along;
+  const int threads_across = kGpuThreads / threads_along;
   const int linear_threads = std::min(height / linear_lanes, 32);
 
   Dimension linear_along = along;
@@ -106,12 +112,28 @@ Layouts square_tile(const Problem& problem, const Side& blocked, const Side& lin
   across.then(Level::Unroll, height / threads_across).then(Level::Thread, threads_across);
   linear_across.then(Level::Vector, linear_lanes).then(Level::Thread, linear_threads);
   linear_across.then(Level::Unroll, height / linear_lanes / linear_threads);
-  linear_along.then(Level::Thread, kThreads / linear_threads)
-      .then(Level::Unroll, width * linear_threads / kThreads);
+  linear_along.then(Level::Thread, kGpuThreads / linear_threads)
+      .then(Level::Unroll, width * linear_threads / kGpuThreads);
   along.tile_stride = linear_along.tile_stride = height;
   across.tile_stride = linear_across.tile_stride = 1;
   return {{{problem.with_grid(along), problem.with_grid(across)}, true},
           {{problem.with_grid(linear_across), problem.with_grid(linear_along)}}};
+}
+
+/// On a CPU a tile is turned in registers. Clusters of tiles share cache lines and pages.
+Layouts register_tile(const Problem& problem, const Side& blocked, const Side& linear,
+                      Dimension along, Dimension across) {
+  constexpr int kTilesTogether = 4;
+  const int width = problem.choose_vector(along, blocked.streams);
+  const int height = problem.choose_vector(across, linear.streams);
+  const auto tiled = [&](Dimension dimension, Level level, int extent, int tile_stride) {
+    dimension.then(level, extent).then(Level::Cluster, kTilesTogether).tile_stride = tile_stride;
+    return dimension.then(Level::Grid,
+                          ir::ceil_div(problem.extent(dimension), extent * kTilesTogether));
+  };
+  return {
+      {{tiled(along, Level::Vector, width, height), tiled(across, Level::Unroll, height, 1)}, true},
+      {{tiled(across, Level::Vector, height, 1), tiled(along, Level::Unroll, width, height)}}};
 }
 
 }  // namespace
@@ -154,13 +176,16 @@ std::optional<Schedule> schedule_transpose(const Problem& problem) {
   const Dimension& across = other_is_short ? other_run : main_run;
   const Dimension along =
       remaining_axes(problem, (other_is_short ? main_run : other_run).axes, across);
-  Layouts layouts = (main_is_short || other_is_short ? short_tile : square_tile)(
-      problem, blocked, linear, along, across);
+  const bool is_cpu = problem.target.kind == Target::Kind::Cpu;
+  Layouts layouts = (main_is_short || other_is_short ? short_tile
+                     : is_cpu                        ? register_tile
+                              : square_tile)(problem, blocked, linear, along, across);
   if (other_is_short) std::swap(layouts.blocked, layouts.linear);
 
-  const int tile =
-      layouts.linear.count(Level::Vector) * layouts.linear.count(Level::Unroll) * kThreads;
-  if (tile * staged_bytes >= std::min(problem.target.shared_per_block, problem.tuning.shared_limit))
+  const int tile = layouts.linear.count(Level::Vector) * layouts.linear.count(Level::Unroll) *
+                   threads_of(problem);
+  if (!is_cpu &&
+      tile * staged_bytes >= std::min(problem.target.shared_per_block, problem.tuning.shared_limit))
     return std::nullopt;
 
   Schedule schedule{"transpose", std::move(layouts.linear)};

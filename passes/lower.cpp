@@ -115,14 +115,16 @@ BoundKernel lower(Program& program, const LoopNest& nest, const Schedule& schedu
   const size_t buffers = program.buffers.size();
 
   Attempt narrow = lower_with(i32, program, nest, schedule, target);
-  for (const Expr& magnitude : narrow.magnitudes) {
-    if (sizes.example(magnitude) <= kLimit) continue;
-    sizes.prefer_at_most(magnitude, kLimit, kReason);
-    program.buffers.resize(buffers);
-    return lower_with(i64, program, nest, schedule, target).bound;
+  Expr largest = 0;
+  for (const Expr& magnitude : narrow.magnitudes) largest = max(largest, magnitude);
+  if (!largest.constant()) largest = sizes.opaque("largest_offset", largest);
+  if (sizes.example(largest) <= kLimit) {
+    sizes.at_most(largest, kLimit, kReason);
+    return std::move(narrow.bound);
   }
-  for (const Expr& magnitude : narrow.magnitudes) sizes.at_most(magnitude, kLimit, kReason);
-  return std::move(narrow.bound);
+  sizes.prefer_at_most(largest, kLimit, kReason);
+  program.buffers.resize(buffers);
+  return lower_with(i64, program, nest, schedule, target).bound;
 }
 
 }  // namespace polywell::passes

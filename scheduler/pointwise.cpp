@@ -34,10 +34,12 @@ std::optional<int> threads_that_fit(int64_t vectors, int most) {
   return std::nullopt;
 }
 
-int choose_unroll(const Problem& problem, const Expr& elements, int lanes, bool any_extent) {
+int choose_unroll(const Problem& problem, const Expr& elements, int lanes, bool any_extent,
+                  bool reuses) {
   int loaded = 0;
   for (const Stream& stream : problem.major_streams())
     loaded += stream.is_store ? 0 : stream.element_bytes;
+  if (reuses) loaded /= 3;  // Each further copy also saves the loads that it shares.
   const int wanted_bytes = problem.tuning.unroll * problem.target.vector_bytes;
   const int most = problem.tuning.unroll * (lanes == 1 ? 2 : 1);
   int unroll = std::clamp(wanted_bytes / (lanes * std::max(loaded, 1)), 1, most);
@@ -60,11 +62,12 @@ Schedule schedule_pointwise(const Problem& problem, bool any_extent) {
       any_extent ? problem.widest_vector(inner, major) : problem.choose_vector(inner, major);
   // A large body has enough independent work without a wide vector.
   lanes = std::min(lanes, power_of_two(2 * problem.element_budget(lanes), 1, lanes));
-  const int unroll = choose_unroll(problem, problem.extent(inner), lanes, any_extent);
+  const std::optional<int> reused = axis_of_reuse(problem, inner.axes);
+  const int unroll =
+      choose_unroll(problem, problem.extent(inner), lanes, any_extent, reused.has_value());
   Schedule schedule{"pointwise"};
 
-  if (const std::optional<int> reused =
-          unroll > 1 ? axis_of_reuse(problem, inner.axes) : std::nullopt) {
+  if (reused && unroll > 1) {
     Dimension across = inner;
     std::erase(across.axes, *reused);
     const std::optional<Expr> vectors = exact_quotient(problem.extent(across), lanes);

@@ -197,24 +197,25 @@ int Problem::widest_vector(const Dimension& dimension, const std::vector<Stream>
 void Problem::assume_alignment(const Dimension& dimension, int lanes) const {
   if (dimension.axes.empty()) return;
   constexpr std::string_view kReason = "vectors are aligned";
-  std::vector<Expr> wanted;
+  const int inner = dimension.axes.back();
+  int for_all = lanes;
   for (const Stream& stream : streams_) {
-    if ((stream.axes >> dimension.axes.back() & 1) == 0) continue;
+    if (stream.contiguous_axis != inner) continue;
+    std::vector<Expr> wanted;
     collect_sizes(stream.offset, wanted);
     for (const Expr& condition : stream.mask) {
-      const bool is_upper_limit =
-          passes::example_stride(condition, dimension.axes.back(), sizes()) < 0;
-      if (axes_in(condition) >> dimension.axes.back() & 1)
-        collect_sizes(condition + is_upper_limit, wanted);
+      const int64_t slope = passes::example_stride(condition, inner, sizes());
+      if (slope != 0) collect_sizes(slope < 0 ? condition + 1 : condition, wanted);
     }
+    // The smallest first: the larger ones are often its multiples.
+    std::ranges::sort(wanted, {}, [&](const Expr& size) { return std::abs(example(size)); });
+    int reached = lanes;
+    for (const Expr& size : wanted) {
+      while (reached > 1 && !sizes().divisible(size, reached, kReason)) reached /= 2;
+    }
+    if (stream.is_major) for_all = std::min(for_all, reached);
   }
-  // The smallest first: the larger ones are often its multiples.
-  std::ranges::sort(wanted, {}, [&](const Expr& size) { return std::abs(example(size)); });
-  int reached = lanes;
-  for (const Expr& size : wanted) {
-    while (reached > 1 && !sizes().divisible(size, reached, kReason)) reached /= 2;
-  }
-  if (reached > 1) sizes().divisible(nest_.axes[dimension.axes.back()].extent, reached, kReason);
+  if (for_all > 1) sizes().divisible(nest_.axes[inner].extent, for_all, kReason);
 }
 
 int Problem::choose_vector(const Dimension& dimension, const std::vector<Stream>& streams) const {

@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
+#include <ctime>
 #include <filesystem>
 #include <new>
 
@@ -111,6 +113,7 @@ void measure_compilations(benchmark::State& state, pw::Provenance::Source source
   using Clock = std::chrono::steady_clock;
   std::vector<double> total;
   std::vector<double> outside_nvrtc;
+  std::vector<double> processor;
   for ([[maybe_unused]] auto iteration : state) {
     if (source == pw::Provenance::Source::Compiler) pw::clear_cache();
     for (const auto& file : std::filesystem::directory_iterator(kWorkloads)) {
@@ -119,14 +122,17 @@ void measure_compilations(benchmark::State& state, pw::Provenance::Source source
         return pw::Fusion::load(file.path()).plan(arguments).provenance();
       };
       if (source == pw::Provenance::Source::DiskCache) obtain();
+      const std::clock_t ticks = std::clock();
       const Clock::time_point start = Clock::now();
       const pw::Provenance provenance = obtain();
       total.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+      processor.push_back(1000.0 * static_cast<double>(std::clock() - ticks) / CLOCKS_PER_SEC);
       outside_nvrtc.push_back(total.back() - provenance.back_end_milliseconds);
       if (provenance.source != source) state.SkipWithError("the disk cache did not behave");
     }
     state.SetIterationTime(median(total) / 1000);
   }
+  state.counters["cpu_ms"] = median(processor);
   state.counters["slowest_ms"] = std::ranges::max(total);
   state.counters["outside_nvrtc_ms"] = median(outside_nvrtc);
 }

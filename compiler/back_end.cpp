@@ -60,6 +60,18 @@ void in_parallel(size_t count, const std::function<void(size_t)>& work) {
   for (std::future<void>& helper : helpers) helper.get();
 }
 
+void install(runtime::Kernel& kernel, codegen_cuda::Binary binary) {
+  const codegen_cuda::Resources& resources = binary.resources;
+  kernel.ptx = std::move(binary.ptx);
+  kernel.code = std::move(binary.cubin);
+  kernel.info.registers = resources.registers;
+  kernel.info.spill_bytes = resources.spill_bytes;
+  kernel.info.shared_bytes +=
+      resources.static_shared_bytes - static_cast<int>(kernel.static_shared_bytes);
+  kernel.static_shared_bytes = resources.static_shared_bytes;
+  kernel.local_bytes = resources.local_bytes;
+}
+
 std::string& source_of(runtime::Kernel& kernel) { return kernel.listings.back().text; }
 
 }  // namespace
@@ -93,39 +105,38 @@ runtime::Kernel BackEnd::emit(const ir::Kernel& kernel) const {
 }
 
 runtime::Kernel BackEnd::build(runtime::Kernel kernel) const {
-  const std::string& name = kernel.info.name;
   if (is_cpu()) {
     kernel.code = llvm_module().compile(source_of(kernel), CodeForm::Object);
     return kernel;
   }
-  if (auto ptx = find_override(settings_, name, "ptx")) {
-    kernel.ptx = std::move(*ptx);
-    return kernel;
-  }
-  const std::optional<std::string> edited = find_override(settings_, name, "cu");
-  if (edited) source_of(kernel) = *edited;
-
   // Calls with different sizes often want the same kernel.
   static auto& compilations = *new SingleFlight<codegen_cuda::Binary>;
-  const codegen_cuda::CompileOptions options{machine_.sm, line_info_,
-                                             edited ? settings_.override_dir : settings_.dump_dir};
-  codegen_cuda::Binary binary;
+  const std::string& name = kernel.info.name;
+  const auto run_nvrtc = [&] {
+    return codegen_cuda::compile(source_of(kernel), name,
+                                 {machine_.sm, line_info_, settings_.dump_dir});
+  };
   try {
-    binary = compilations.share(Hasher().add(identity_).add(source_of(kernel)).finish(), [&] {
-      return codegen_cuda::compile(source_of(kernel), name, options);
-    });
+    install(kernel,
+            compilations.share(Hasher().add(identity_).add(source_of(kernel)).finish(), run_nvrtc));
   } catch (const Error& error) {
-    if (edited) throw;
     internal_error(fmt::format("the generated kernel {} does not compile\n{}", name, error.what()));
   }
-  kernel.ptx = std::move(binary.ptx);
-  kernel.code = std::move(binary.cubin);
-  kernel.info.registers = binary.resources.registers;
-  kernel.info.spill_bytes = binary.resources.spill_bytes;
-  kernel.info.shared_bytes += binary.resources.static_shared_bytes;
-  kernel.static_shared_bytes = binary.resources.static_shared_bytes;
-  kernel.local_bytes = binary.resources.local_bytes;
   return kernel;
+}
+
+void BackEnd::apply_overrides(std::vector<runtime::Kernel>& kernels) const {
+  if (is_cpu()) return;
+  for (runtime::Kernel& kernel : kernels) {
+    const std::string& name = kernel.info.name;
+    if (auto ptx = find_override(settings_, name, "ptx")) {
+      install(kernel, {.ptx = std::move(*ptx)});
+    } else if (auto source = find_override(settings_, name, "cu")) {
+      install(kernel, codegen_cuda::compile(*source, name,
+                                            {machine_.sm, line_info_, settings_.override_dir}));
+      source_of(kernel) = std::move(*source);
+    }
+  }
 }
 
 std::vector<runtime::Kernel> BackEnd::compile(std::span<const ir::Kernel> kernels) {

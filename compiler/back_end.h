@@ -30,6 +30,9 @@ class BackEnd {
   /// In parallel.
   std::vector<runtime::Kernel> compile(std::span<const ir::Kernel> kernels);
 
+  /// Swaps in the hand-edited kernels. Call it last: they were edited from the schedule that won.
+  void apply_overrides(std::vector<runtime::Kernel>& kernels) const;
+
   /// The time spent in `compile` so far, from when the source was ready.
   double milliseconds() const { return milliseconds_; }
 

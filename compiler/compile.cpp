@@ -67,6 +67,7 @@ runtime::Program build_program(const ir::Graph& graph, const ir::Target& machine
       best_kernels = std::move(kernels);
     }
   }
+  back_end.apply_overrides(best_kernels);
   return assemble(best, std::move(best_kernels));
 }
 

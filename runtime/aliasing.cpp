@@ -11,9 +11,15 @@ namespace {
 struct Region {
   uintptr_t begin;
   uintptr_t end;
-  const View* view;
-  size_t position;  ///< Counting arguments, then outputs, then the workspace.
+  const View* view;   ///< Null for the workspace.
+  uint32_t position;  ///< Counting arguments, then outputs, then the workspace.
   bool is_written;
+
+  View as_view() const {
+    return view != nullptr
+               ? *view
+               : View(reinterpret_cast<void*>(begin), u8, {static_cast<int64_t>(end - begin)});
+  }
 };
 
 std::string label_of(const PlanData& plan, size_t position) {
@@ -32,12 +38,12 @@ void check_aliasing(const Call& call, const RunOptions& options) {
   SmallBuffer<Region, 64> regions(tensors + 1);
   size_t count = 0;
   const auto add = [&](const View& view, size_t position, bool is_written) {
-    const Extent extent = extent_of(view);
-    if (extent.bytes() == 0) return;
+    const auto [begin, end] = extent_of(view);
+    if (begin == end) return;
     if (reinterpret_cast<uintptr_t>(view.data) < kFirstPage) {
       fail("{}: {} has no memory: it is null, or a spec", plan.name, label_of(plan, position));
     }
-    regions[count++] = {extent.begin, extent.end, &view, position, is_written};
+    regions[count++] = {begin, end, &view, static_cast<uint32_t>(position), is_written};
   };
 
   for (size_t i = 0; i < plan.inputs.size(); ++i) {
@@ -52,10 +58,10 @@ void check_aliasing(const Call& call, const RunOptions& options) {
   for (size_t i = 0; call.outputs() && i < call.outputs()->size(); ++i) {
     if (!call.program().is_alias(i)) add((*call.outputs())[i], plan.inputs.size() + i, true);
   }
-  std::optional<View> workspace;
-  if (options.workspace != nullptr) {
-    workspace.emplace(options.workspace, u8, Dims{call[call.program().workspace_bytes]});
-    add(*workspace, tensors, true);
+  const auto workspace = reinterpret_cast<uintptr_t>(options.workspace);
+  if (workspace != 0) {
+    regions[count++] = {workspace, workspace + call[call.program().workspace_bytes], nullptr,
+                        static_cast<uint32_t>(tensors), true};
   }
 
   // In order of address, a region can only meet those that start before it ends.
@@ -64,7 +70,7 @@ void check_aliasing(const Call& call, const RunOptions& options) {
     for (size_t j = i + 1; j < count && regions[j].begin < regions[i].end; ++j) {
       const Region& a = regions[i];
       const Region& b = regions[j];
-      if (!(a.is_written || b.is_written) || !may_overlap(*a.view, *b.view)) continue;
+      if (!(a.is_written || b.is_written) || !may_overlap(a.as_view(), b.as_view())) continue;
       fail(
           "{}: {} overlaps {}, and one of them is written; pass separate memory, and use `update` "
           "to work in place",

@@ -77,14 +77,15 @@ std::string_view defect_of(const View& view) {
 
 Extent extent_of(const View& view) {
   const auto origin = reinterpret_cast<uintptr_t>(view.data);
-  const int64_t bytes = size_of(view.dtype);
-  Extent extent{origin, origin + bytes};
+  int64_t below = 0;
+  int64_t above = 1;
   for (int axis = 0; axis < view.rank(); ++axis) {
     if (view.sizes[axis] == 0) return {origin, origin};
-    const int64_t reach = (view.sizes[axis] - 1) * view.strides[axis] * bytes;
-    (reach < 0 ? extent.begin : extent.end) += reach;
+    const int64_t reach = (view.sizes[axis] - 1) * view.strides[axis];
+    below += std::min<int64_t>(reach, 0);
+    above += std::max<int64_t>(reach, 0);
   }
-  return extent;
+  return {origin + below * size_of(view.dtype), origin + above * size_of(view.dtype)};
 }
 
 int alignment_of(const void* data) {

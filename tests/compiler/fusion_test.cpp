@@ -2,6 +2,7 @@
 #include <latch>
 
 #include "compiler/plan_cache.h"
+#include "runtime/executable.h"
 #include "tests/compiler/scoped_settings.h"
 #include "tests/runtime/arrays.h"
 
@@ -108,6 +109,50 @@ output y
       {{"K", 3}});
   EXPECT_EQ(groups({ramp({6})})[0].sizes(), (Dims{2, 3}));
   EXPECT_EQ(groups({ramp({12})})[0].sizes(), (Dims{4, 3}));
+}
+
+TEST(Fusion, TakesADerivedSizeThatComesToOne) {
+  const Fusion fusion = Fusion::parse(
+      "size N = 5\ninput a: f32[N]\ninput b: f32[N - 1]\ny = slice(a, 0, 1, N) + b\noutput y\n");
+  EXPECT_EQ(floats(fusion({ramp({2}), ramp({1}, 10)})[0]), (Floats{11}));
+  EXPECT_EQ(floats(fusion({ramp({3}), ramp({2}, 10)})[0]), (Floats{11, 13}));
+}
+
+TEST(Fusion, ReadsASmallViewWhoseOffsetsPassTwoToThe31) {
+  constexpr int64_t kFar = (int64_t{1} << 31) + 16;
+  const Array memory(u8, {kFar + 2}, test_device());
+  const Fusion twice = doubler();
+  copy(upload<uint8_t>({1, 2}, u8, {2}), window(memory, 0, {2}, {1}));
+  for (const int64_t stride : {int64_t{48}, kFar}) {
+    copy(upload<uint8_t>({3, stride == kFar}, u8, {2}), window(memory, stride, {2}, {1}));
+    EXPECT_THAT(twice({window(memory, 0, {2, 2}, {stride, 1})})[0].to_vector<uint8_t>(),
+                testing::ElementsAre(2, 4, 6, stride == kFar ? 2 : 0));
+  }
+}
+
+TEST(LongFusion, CountsMoreThanTwoToThe31Elements) {
+  const Fusion total([](const Tensor& x) { return sum(x); });
+  const Array row = upload(std::vector<uint8_t>(1 << 16, 1), u8, {1 << 16});
+  for (const int64_t rows : {64, (1 << 15) + 1}) {
+    EXPECT_EQ(total({window(row, 0, {rows, 1 << 16}, {0, 1})})[0].to_vector<int64_t>()[0],
+              rows << 16);
+  }
+}
+
+TEST(LongFusion, TakesMoreArgumentsThanOneLaunchHolds) {
+  constexpr int kCount = 520;
+  const Fusion total([](const std::vector<Tensor>& tensors) {
+    Tensor result = tensors[0];
+    for (size_t i = 1; i < tensors.size(); ++i) result = result + tensors[i];
+    return result;
+  });
+  const Array memory = ramp({8}, 0, Device::simulator());
+  const std::vector<Argument> arguments(kCount, memory);
+  const Plan plan = total.compile(arguments, Target("sm_90"));
+  for (const runtime::Kernel& kernel : plan.executable().data().programs[0].kernels) {
+    EXPECT_LE(kernel.parameter_bytes, 4096);
+  }
+  EXPECT_EQ(floats(plan(arguments)[0])[7], 7 * kCount);
 }
 
 TEST(Fusion, NamesAWrongArgument) {

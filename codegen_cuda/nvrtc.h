@@ -20,6 +20,9 @@ struct NvrtcInfo {
 /// If there is none, throws an Error that says how to get it.
 const NvrtcInfo& nvrtc_info();
 
+/// The files that decide which NVRTC `nvrtc_info` would load; none if the process has one already.
+std::vector<std::string> nvrtc_search_files();
+
 /// What ptxas reports of a kernel.
 struct Resources {
   int registers = 0;

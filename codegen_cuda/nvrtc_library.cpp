@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <sstream>
 
 #include "support/error.h"
 #include "support/log.h"
@@ -63,6 +64,13 @@ std::vector<std::string> search_folders() {
   return folders;
 }
 
+void* loaded_nvrtc() {
+  for (const char* name : kFileNames) {
+    if (void* handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) return handle;
+  }
+  return nullptr;
+}
+
 void* open_nvrtc() {
   if (const char* path = std::getenv("POLYWELL_NVRTC"); path != nullptr && *path != '\0') {
     void* handle = dlopen(path, RTLD_LAZY);
@@ -70,9 +78,7 @@ void* open_nvrtc() {
     return handle;
   }
   // One that the process already uses, as PyTorch's, is the most likely to suit the driver.
-  for (const char* name : kFileNames) {
-    if (void* handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) return handle;
-  }
+  if (void* handle = loaded_nvrtc()) return handle;
   for (const std::string& folder : search_folders()) {
     for (const char* name : kFileNames) {
       if (void* handle = dlopen((folder + name).c_str(), RTLD_LAZY)) return handle;
@@ -112,6 +118,22 @@ NvrtcLibrary load_nvrtc() {
 }
 
 }  // namespace
+
+std::vector<std::string> nvrtc_search_files() {
+  if (const char* path = std::getenv("POLYWELL_NVRTC"); path != nullptr && *path != '\0') {
+    return {path};
+  }
+  if (loaded_nvrtc() != nullptr) return {};
+  std::vector<std::string> folders = search_folders();
+  const char* loader_path = std::getenv("LD_LIBRARY_PATH");
+  std::istringstream list(loader_path != nullptr ? loader_path : "");
+  for (std::string folder; std::getline(list, folder, ':');) folders.push_back(folder + "/");
+  std::vector<std::string> files{"/etc/ld.so.cache"};
+  for (const std::string& folder : folders) {
+    for (const char* name : kFileNames) files.push_back(folder + name);
+  }
+  return files;
+}
 
 const NvrtcLibrary& nvrtc_library() {
   static const NvrtcLibrary library = load_nvrtc();

@@ -7,6 +7,7 @@
 #include "codegen_cuda/emit.h"
 #include "codegen_cuda/nvrtc.h"
 #include "codegen_llvm/emit.h"
+#include "compiler/nvrtc_version.h"
 #include "compiler/single_flight.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -17,10 +18,7 @@
 namespace polywell::compiler {
 namespace {
 
-ir::Target describe_gpu(const Target& target, const codegen_cuda::NvrtcInfo& nvrtc) {
-  if (target.sm < nvrtc.architectures.front()) {
-    fail("NVRTC {}.{} cannot compile for {}", nvrtc.major, nvrtc.minor, target.name());
-  }
+ir::Target describe_gpu(const Target& target, int nvrtc) {
   ir::Target machine = ir::cuda_target(target.sm);
   const auto take = [](int& limit, int given) {
     if (given < 0) fail("a target's limits cannot be negative");
@@ -30,8 +28,7 @@ ir::Target describe_gpu(const Target& target, const codegen_cuda::NvrtcInfo& nvr
   take(machine.threads_per_sm, target.threads_per_sm);
   take(machine.shared_per_sm, target.shared_per_sm);
   take(machine.shared_per_block, target.shared_per_block);
-  if (std::pair(nvrtc.major, nvrtc.minor) >= std::pair(12, 1))
-    take(machine.parameter_bytes, target.parameter_bytes);
+  if (nvrtc >= 12010) take(machine.parameter_bytes, target.parameter_bytes);
   machine.cooperative = target.cooperative;
   if (!target.clusters) machine.max_cluster = 1;
   return machine;
@@ -76,7 +73,7 @@ std::string& source_of(runtime::Kernel& kernel) { return kernel.listings.back().
 
 }  // namespace
 
-BackEnd::BackEnd(const Target& target, bool line_info, Settings settings)
+BackEnd::BackEnd(const Target& target, bool line_info, Settings settings, const DiskCache& cache)
     : line_info_(line_info), settings_(std::move(settings)) {
   if (target.sm == 0) {
     const LlvmModule& llvm = llvm_module();
@@ -84,9 +81,9 @@ BackEnd::BackEnd(const Target& target, bool line_info, Settings settings)
     identity_ = fmt::format("{}; LLVM {}; {}", ir::to_string(machine_), llvm.version, llvm.machine);
     return;
   }
-  const codegen_cuda::NvrtcInfo& nvrtc = codegen_cuda::nvrtc_info();
+  const int nvrtc = nvrtc_version(cache);
   machine_ = describe_gpu(target, nvrtc);
-  identity_ = fmt::format("{}; NVRTC {}.{}; {}", ir::to_string(machine_), nvrtc.major, nvrtc.minor,
+  identity_ = fmt::format("{}; NVRTC {}; {}", ir::to_string(machine_), nvrtc,
                           line_info ? "lines in " + settings_.dump_dir : "");
 }
 
@@ -108,6 +105,10 @@ runtime::Kernel BackEnd::build(runtime::Kernel kernel) const {
   if (is_cpu()) {
     kernel.code = llvm_module().compile(source_of(kernel), CodeForm::Object);
     return kernel;
+  }
+  const codegen_cuda::NvrtcInfo& nvrtc = codegen_cuda::nvrtc_info();
+  if (machine_.sm < nvrtc.architectures.front()) {
+    fail("NVRTC {}.{} cannot compile for sm_{}", nvrtc.major, nvrtc.minor, machine_.sm);
   }
   // Calls with different sizes often want the same kernel.
   static auto& compilations = *new SingleFlight<codegen_cuda::Binary>;

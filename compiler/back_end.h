@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/disk_cache.h"
 #include "ir/kernel.h"
 #include "ir/target.h"
 #include "polywell/settings.h"
@@ -18,8 +19,8 @@ namespace polywell::compiler {
 /// scheduled again keeps most of them.
 class BackEnd {
  public:
-  /// Throws if the target's compiler is missing, or too new for it.
-  BackEnd(const Target& target, bool line_info, Settings settings);
+  /// Throws if the target's compiler is missing.
+  BackEnd(const Target& target, bool line_info, Settings settings, const DiskCache& cache);
 
   /// For the schedulers.
   const ir::Target& machine() const { return machine_; }

@@ -146,7 +146,9 @@ Compiled obtain_plan(frontend::TracedGraph& traced, const Source& source, const 
   bind_arguments(graph, request.arguments);
   const bool has_default_outputs = !request.outputs || !bind_outputs(graph, *request.outputs);
 
-  BackEnd back_end(request.target, source.options.line_info, current);
+  // An edited kernel must neither be hidden by the cache nor end up in it.
+  const DiskCache cache(current, current.override_dir.empty());
+  BackEnd back_end(request.target, source.options.line_info, current, cache);
   const auto finish = [&](runtime::PlanData data, Provenance::Source from) {
     const Provenance provenance{from, stopwatch.milliseconds(), back_end.milliseconds()};
     return Compiled{Plan(std::make_shared<runtime::Executable>(std::move(data), provenance)),
@@ -157,8 +159,6 @@ Compiled obtain_plan(frontend::TracedGraph& traced, const Source& source, const 
         .try_bind(runtime::Executable(data, {}), true);
   };
 
-  // An edited kernel must neither be hidden by the cache nor end up in it.
-  const DiskCache cache(current, current.override_dir.empty());
   const Fingerprint key = cache_key(graph, source, request, back_end);
   if (request.tuned_variant) {
     cache.remove(key, suits);

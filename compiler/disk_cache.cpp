@@ -35,7 +35,8 @@ std::vector<std::string> own_entries(const std::string& folder) {
     const std::string_view name = entry->d_name;
     const std::string_view hex = name.substr(0, name.find_first_not_of("0123456789abcdef"));
     const std::string_view rest = name.substr(hex.size());
-    if (hex.size() == kHexDigits && (rest.empty() || rest.starts_with(".plan")) &&
+    if (hex.size() == kHexDigits &&
+        (rest.empty() || rest.starts_with(".plan") || rest.starts_with(".note")) &&
         entry->d_type != DT_LNK) {
       paths.push_back(folder + "/" + entry->d_name);
     }
@@ -196,7 +197,23 @@ void DiskCache::remove(Fingerprint key, const Test& suits) const {
 
 void DiskCache::store(Fingerprint key, const runtime::PlanData& plan) const {
   if (folder_.empty()) return;
-  const std::string bytes = runtime::serialize(plan);
+  write(key, fingerprint_of_guards(plan.programs.front()).hex() + ".plan",
+        runtime::serialize(plan));
+}
+
+std::string DiskCache::find_note(Fingerprint key) const {
+  try {
+    return folder_.empty() ? "" : read_file(fmt::format("{0}/{1}/{1}.note", folder_, key.hex()));
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+void DiskCache::store_note(Fingerprint key, std::string_view text) const {
+  if (!folder_.empty()) write(key, key.hex() + ".note", text);
+}
+
+void DiskCache::write(Fingerprint key, const std::string& name, std::string_view bytes) const {
   try {
     if (bytes.size() > limit_) fail("it is larger than the whole cache may be");
     const Ledger ledger(folder_);
@@ -208,9 +225,7 @@ void DiskCache::store(Fingerprint key, const runtime::PlanData& plan) const {
     ledger.record(*used + bytes.size());
     const std::string entry = folder_ + "/" + key.hex();
     make_directory(entry, 0700);
-    replace_file(
-        fmt::format("{}/{}.plan", entry, fingerprint_of_guards(plan.programs.front()).hex()), bytes,
-        0600);
+    replace_file(entry + "/" + name, bytes, 0600);
   } catch (const Error& error) {
     warn_once(fmt::format("a plan was not cached: {}", error.what()));
   }

@@ -25,7 +25,13 @@ class DiskCache {
   /// Evicts the plans used longest ago to stay within the size limit.
   void store(Fingerprint key, const runtime::PlanData& plan) const;
 
+  /// A short text that is slow to work out. It is empty if there is none.
+  std::string find_note(Fingerprint key) const;
+  void store_note(Fingerprint key, std::string_view text) const;
+
  private:
+  void write(Fingerprint key, const std::string& name, std::string_view bytes) const;
+
   std::string folder_;  ///< Empty if it is off.
   uint64_t limit_;
 };

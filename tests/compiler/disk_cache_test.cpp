@@ -132,7 +132,7 @@ TEST_F(DiskCache, TroubleCostsAWarningAndACompilation) {
     return AllOf(HasSubstr(words), testing::EndsWith("miss\n"));
   };
   EXPECT_THAT(Worker("disk_full").finish(), warns("a plan was not cached"));
-  EXPECT_EQ(cache_status().bytes, 0);
+  EXPECT_EQ(files(".plan").size() + files(".tmp").size(), 0);
 
   EXPECT_EQ(Worker("compile").finish(), "miss\n");
   const std::string path = files(".plan").at(0);
@@ -161,6 +161,16 @@ TEST_F(DiskCache, ServesEightRacingProcesses) {
   for (Worker& worker : workers) EXPECT_THAT(worker.finish(), testing::AnyOf("miss\n", "disk\n"));
   EXPECT_EQ(cache_status().plans, 1);
   EXPECT_EQ(Worker("compile").finish(), "disk\n");
+}
+
+TEST_F(DiskCache, AHitDoesNotLoadNvrtc) {
+  const auto run = [] { return Worker("compile", "POLYWELL_LOG=codegen=info").finish(); };
+  EXPECT_THAT(run(), HasSubstr("NVRTC"));
+  EXPECT_EQ(run(), "disk\n");
+  for (const char* damage : {"", "13000", "99000\n0\n/moved/libnvrtc.so.99"}) {
+    replace_file(files(".note").at(0), damage);
+    EXPECT_THAT(run(), AllOf(HasSubstr("NVRTC"), testing::EndsWith("disk\n")));
+  }
 }
 
 TEST_F(DiskCache, FollowsTheEnvironment) {

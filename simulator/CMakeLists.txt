@@ -12,6 +12,9 @@ polywell_warnings(polywell_sim)
 target_compile_options(polywell_sim PRIVATE -fno-strict-aliasing -fwrapv -fno-math-errno
                        -fno-trapping-math -ftree-vectorize)
 
+# GCC warns that ThreadSanitizer does not model the fences which stand in for a kernel's own.
+target_compile_options(polywell_sim PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+
 include(CheckCXXSourceRuns)
 if(NOT CMAKE_CROSSCOMPILING)
   check_cxx_source_runs([[

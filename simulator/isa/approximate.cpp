@@ -68,7 +68,7 @@ float hyperbolic_tangent(float x, float relative_error) {
 double upper_word(double x) {
   const uint64_t bits =
       std::bit_cast<uint64_t>(std::fabs(x) < 0x1p-1022 ? std::copysign(0.0, x) : x);
-  return std::bit_cast<double>(x != x ? 0x7fffffff00000000 : bits >> 32 << 32);
+  return std::bit_cast<double>(std::isnan(x) ? 0x7fffffff00000000 : bits >> 32 << 32);
 }
 
 void emit_double_approximation(Decoder& d, Slot to, Slot input, bool flushes) {

@@ -110,10 +110,10 @@ Slot rounded_to_integer(Decoder& d, Slot value, Type type, int mode) {
 template <typename T, typename F>
 T saturated_integer(F x) {
   using Limits = std::numeric_limits<T>;
-  constexpr F kEnd = F{2} * static_cast<F>(Limits::max() / 2 + 1);
+  constexpr F kEnd = F{2} * static_cast<F>(T{1} << (Limits::digits - 1));
   constexpr T kFromNan = sizeof(T) == 8 || sizeof(F) == 8 ? T(T{1} << (sizeof(T) * 8 - 1)) : 0;
   const bool fits = (x >= static_cast<F>(Limits::min())) & (x < kEnd);
-  const T outside = x != x ? kFromNan : x < 0 ? Limits::min() : Limits::max();
+  const T outside = std::isnan(x) ? kFromNan : x < 0 ? Limits::min() : Limits::max();
   return fits ? static_cast<T>(fits ? x : 0) : outside;
 }
 

@@ -30,8 +30,8 @@ template <bool kIsMax, typename T>
 T extremum(T a, T b, bool keeps_nan) {
   const bool tie_goes_to_a = (std::copysign(T{1}, a) > 0) == kIsMax;
   const bool a_wins = (kIsMax ? a > b : a < b) | ((a == b) & tie_goes_to_a);
-  const bool a_by_nan = (keeps_nan & (a != a)) | (!keeps_nan & (b != b));
-  const bool b_by_nan = keeps_nan & (b != b);
+  const bool a_by_nan = (keeps_nan & std::isnan(a)) | (!keeps_nan & std::isnan(b));
+  const bool b_by_nan = keeps_nan & std::isnan(b);
   return (a_wins | a_by_nan) & !b_by_nan ? a : b;
 }
 

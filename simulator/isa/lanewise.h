@@ -6,6 +6,7 @@
 // for all 32 lanes, in a loop that vectorizes, so it must be harmless on any bits.
 #pragma once
 
+#include <cmath>
 #include <type_traits>
 #include <utility>
 
@@ -75,7 +76,7 @@ template <typename T, typename Value>
     for (int lane = 0; lane < kLanes; ++lane) {
       const T result = value(lane);
       if constexpr (std::is_same_v<T, float>) {  // The GPU makes only this one NaN.
-        results[lane] = result != result ? 0x7fffffff : std::bit_cast<Bits>(result);
+        results[lane] = std::isnan(result) ? 0x7fffffff : std::bit_cast<Bits>(result);
       } else if constexpr (std::is_same_v<T, double>) {
         results[lane] = std::bit_cast<Bits>(result);
       } else {

@@ -141,7 +141,8 @@ class Parser : Lexer {
     std::string_view text = peek();
     if (text.empty() || !is_digit(text[0])) reject("a number");
     if (text.ends_with('U')) text.remove_suffix(1);
-    const char* end = text.data() + text.size();
+    const char* const begin = text.data();
+    const char* const end = begin + text.size();
     const char radix = text.size() > 2 && text[0] == '0' ? static_cast<char>(text[1] | 0x20) : '0';
     Operand number{.kind = radix == 'f'   ? Operand::Kind::Single
                            : radix == 'd' ? Operand::Kind::Double
@@ -149,14 +150,14 @@ class Parser : Lexer {
     uint64_t bits = 0;
     const char* stop = nullptr;
     if (radix == 'f' || radix == 'd' || radix == 'x' || radix == 'b') {
-      stop = std::from_chars(text.data() + 2, end, bits, radix == 'b' ? 2 : 16).ptr;
+      stop = std::from_chars(begin + 2, end, bits, radix == 'b' ? 2 : 16).ptr;
     } else if (text.find('.') != std::string_view::npos) {
       double value = 0;
-      stop = std::from_chars(text.data(), end, value).ptr;
+      stop = std::from_chars(begin, end, value).ptr;
       number.kind = Operand::Kind::Double;
       bits = std::bit_cast<uint64_t>(value);
     } else {
-      stop = std::from_chars(text.data(), end, bits, text[0] == '0' ? 8 : 10).ptr;
+      stop = std::from_chars(begin, end, bits, text[0] == '0' ? 8 : 10).ptr;
     }
     if (stop != end) reject("a number");
     next();

@@ -63,7 +63,7 @@ class Gpu {
 
   template <typename... Args>
   CUresult launch(CUfunction function, const LaunchShape& shape, Args... arguments) {
-    void* pointers[] = {&arguments..., nullptr};
+    void* pointers[] = {static_cast<void*>(&arguments)..., nullptr};
     return launch_with(function, shape, pointers);
   }
 

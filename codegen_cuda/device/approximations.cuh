@@ -23,7 +23,11 @@ DEVICE f32 fast_div(f32 a, f32 b) {
   return a;
 }
 
-DEVICE f32 fast_exp(f32 x) { return flushing_exp2(x * 1.44269504f); }
+// The square root is never subnormal where the result counts, so squaring keeps the range of f32.
+DEVICE f32 fast_exp(f32 x) {
+  const f32 root = flushing_exp2(x * 0.72134752f);
+  return root * root;
+}
 
 DEVICE f32 fast_expm1(f32 x) {
   const f32 series = x * fmaf(x, fmaf(x, 1 / 6.0f, 0.5f), 1.0f);

@@ -18,3 +18,8 @@ polywell_warnings(overhead_benchmark)
 # Times depend on the machine, but a warm call that allocates or compiles fails anywhere.
 add_test(NAME warm_calls COMMAND overhead_benchmark --benchmark_filter=call --benchmark_min_time=0.01)
 set_tests_properties(warm_calls PROPERTIES FAIL_REGULAR_EXPRESSION "ERROR OCCURRED")
+
+add_executable(planning_benchmark planning.cpp)
+target_link_libraries(planning_benchmark PRIVATE polywell_scheduler polywell_frontend
+                      polywell_codegen_cuda benchmark::benchmark)
+polywell_warnings(planning_benchmark)

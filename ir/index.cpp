@@ -36,6 +36,13 @@ bool term_before(const Term& a, const Term& b) {
   return std::ranges::lexicographical_compare(a.factors, b.factors, atom_before);
 }
 
+Term product_of(const Term& a, const Term& b) {
+  Term product{checked_product(a.coefficient, b.coefficient), {}};
+  product.factors.reserve(a.factors.size() + b.factors.size());
+  std::ranges::merge(a.factors, b.factors, std::back_inserter(product.factors), atom_before);
+  return product;
+}
+
 struct Interval {
   Expr lower;
   Expr upper;
@@ -69,9 +76,21 @@ Expr bound_of(const Term& term, bool upper) {
 
 Expr bound_of(const Expr& a, bool upper) {
   if (!a.has_axes()) return a;
-  Expr bound = a.offset();
-  for (const Term& term : a.terms()) bound = bound + bound_of(term, upper);
-  return bound;
+  std::vector<Term> terms;
+  int64_t offset = a.offset();
+  for (const Term& term : a.terms()) {
+    const Atom& first = *term.factors.front();
+    const Expr& end = upper == (term.coefficient > 0) ? first.upper : first.lower;
+    // By far the most terms are a number times a digit with a constant range.
+    if (term.factors.size() == 1 && first.has_axes && end.constant()) {
+      offset = checked_sum(offset, checked_product(term.coefficient, end.offset()));
+      continue;
+    }
+    const Expr bound = bound_of(term, upper);
+    terms.insert(terms.end(), bound.terms().begin(), bound.terms().end());
+    offset = checked_sum(offset, bound.offset());
+  }
+  return Expr::of(std::move(terms), offset);
 }
 
 class Substituter {
@@ -81,6 +100,7 @@ class Substituter {
   /// Nothing where the expression is unchanged.
   std::optional<Expr> visit(const Expr& a) {
     std::vector<Term> terms;
+    terms.reserve(a.terms().size());
     int64_t offset = a.offset();
     bool changed = false;
     for (const Term& term : a.terms()) {
@@ -94,9 +114,13 @@ class Substituter {
           kept.factors.push_back(factor);
         }
       }
-      const Expr product = to_expr(kept) * replaced;
-      terms.insert(terms.end(), product.terms().begin(), product.terms().end());
-      offset = checked_sum(offset, product.offset());
+      for (const Term& part : replaced.terms()) terms.push_back(product_of(kept, part));
+      kept.coefficient = checked_product(kept.coefficient, replaced.offset());
+      if (kept.factors.empty()) {
+        offset = checked_sum(offset, kept.coefficient);
+      } else if (kept.coefficient != 0) {
+        terms.push_back(std::move(kept));
+      }
     }
     if (!changed) return std::nullopt;
     return recombine(Expr::of(std::move(terms), offset));
@@ -117,6 +141,37 @@ class Substituter {
 
   const Substitution& replacement_;
   std::unordered_map<const Atom*, std::optional<Expr>> done_;
+};
+
+class Evaluator {
+ public:
+  explicit Evaluator(const std::function<int64_t(const Atom&)>& value_of) : value_of_(value_of) {}
+
+  int64_t visit(const Expr& a) {
+    int64_t sum = a.offset();
+    for (const Term& term : a.terms()) {
+      int64_t product = term.coefficient;
+      for (const AtomRef& factor : term.factors) product = checked_product(product, visit(*factor));
+      sum = checked_sum(sum, product);
+    }
+    return sum;
+  }
+
+ private:
+  int64_t visit(const Atom& atom) {
+    if (atom.is_variable()) return value_of_(atom);
+    if (const auto known = done_.find(&atom); known != done_.end()) return known->second;
+    const int64_t value = apply(atom.kind, visit(atom.left), visit(atom.right)).offset();
+    // A chain of views shares its atoms exponentially often; a small expression is not worth a
+    // table.
+    constexpr int kFewAtoms = 16;
+    if (++visits_ > kFewAtoms) done_[&atom] = value;
+    return value;
+  }
+
+  const std::function<int64_t(const Atom&)>& value_of_;
+  std::unordered_map<const Atom*, int64_t> done_;
+  int visits_ = 0;
 };
 
 void visit_atoms(const Expr& a, const std::function<void(const Atom&)>& visit,
@@ -193,28 +248,35 @@ Expr Expr::axis(int id, const Expr& extent) {
 Expr Expr::of(AtomRef atom) { return of({Term{1, {std::move(atom)}}}, 0); }
 
 Expr Expr::of(std::vector<Term> terms, int64_t offset) {
-  std::ranges::sort(terms, term_before);
-  Sum sum;
+  if (terms.empty()) return offset;
+  if (!std::ranges::is_sorted(terms, term_before)) std::ranges::sort(terms, term_before);
+  size_t kept = 0;
   for (Term& term : terms) {
     if (term.factors.empty()) {
       offset = checked_sum(offset, term.coefficient);
-    } else if (!sum.terms.empty() && !term_before(sum.terms.back(), term)) {
-      sum.terms.back().coefficient = checked_sum(sum.terms.back().coefficient, term.coefficient);
+    } else if (kept > 0 && !term_before(terms[kept - 1], term)) {
+      terms[kept - 1].coefficient = checked_sum(terms[kept - 1].coefficient, term.coefficient);
     } else {
-      sum.terms.push_back(std::move(term));
+      std::swap(terms[kept++], term);
     }
   }
+  terms.resize(kept);
+  Sum sum{std::move(terms)};
   std::erase_if(sum.terms, [](const Term& term) { return term.coefficient == 0; });
 
   Expr result = offset;
   if (sum.terms.empty()) return result;
-  Hasher hasher;
+  // The id is the sum's value, modulo 2^128, with each atom's id standing in for the atom.
+  __extension__ using Wide = unsigned __int128;
+  Wide id = 0;
   for (const Term& term : sum.terms) {
-    hasher.add(term.coefficient).add(term.factors.size());
-    for (const AtomRef& factor : term.factors) hasher.add(factor->id);
+    Wide product = term.coefficient;
+    for (const AtomRef& factor : term.factors)
+      product *= Wide{factor->id.high} << 64 | factor->id.low | 1;
+    id += product;
     sum.has_axes |= term.factors.front()->has_axes;
   }
-  sum.id = hasher.finish();
+  sum.id = {static_cast<uint64_t>(id >> 64), static_cast<uint64_t>(id)};
   result.sum_ = std::make_shared<const Sum>(std::move(sum));
   return result;
 }
@@ -273,6 +335,7 @@ Expr operator*(const Expr& a, const Expr& b) {
   if (a == 1 || b == 0) return b;
   if (b == 1 || a == 0) return a;
   std::vector<Term> terms;
+  terms.reserve((a.terms().size() + 1) * (b.terms().size() + 1) - 1);
   const auto add_scaled = [&](const Expr& sum, int64_t scale) {
     if (scale == 0) return;
     for (const Term& term : sum.terms()) {
@@ -282,11 +345,7 @@ Expr operator*(const Expr& a, const Expr& b) {
   add_scaled(a, b.offset());
   add_scaled(b, a.offset());
   for (const Term& left : a.terms()) {
-    for (const Term& right : b.terms()) {
-      Term& product = terms.emplace_back(checked_product(left.coefficient, right.coefficient));
-      std::ranges::merge(left.factors, right.factors, std::back_inserter(product.factors),
-                         atom_before);
-    }
+    for (const Term& right : b.terms()) terms.push_back(product_of(left, right));
   }
   return Expr::of(std::move(terms), checked_product(a.offset(), b.offset()));
 }
@@ -303,7 +362,12 @@ std::optional<int64_t> least_value(const Expr& a) {
     least = checked_sum(least, product);
   }
   if (std::ranges::all_of(a.terms(), grows)) return least;
-  if (std::ranges::none_of(a.terms(), grows)) return std::nullopt;
+  const auto is_outgrown = [&](const Term& term) {
+    return grows(term) || std::ranges::any_of(a.terms(), [&](const Term& other) {
+             return grows(other) && std::ranges::includes(other.factors, term.factors, atom_before);
+           });
+  };
+  if (!std::ranges::all_of(a.terms(), is_outgrown)) return std::nullopt;
 
   // Measure each atom from its own least value. If no coefficient is then negative, the expression
   // can only grow from there: N * H - H becomes n * h + 2n + h + 2.
@@ -342,20 +406,7 @@ Expr substitute_axes(const Expr& a, std::span<const Expr> index) {
 }
 
 int64_t evaluate(const Expr& a, const std::function<int64_t(const Atom&)>& value_of) {
-  int64_t sum = a.offset();
-  for (const Term& term : a.terms()) {
-    int64_t product = term.coefficient;
-    for (const AtomRef& factor : term.factors) {
-      const int64_t value = factor->is_variable()
-                                ? value_of(*factor)
-                                : apply(factor->kind, evaluate(factor->left, value_of),
-                                        evaluate(factor->right, value_of))
-                                      .offset();
-      product = checked_product(product, value);
-    }
-    sum = checked_sum(sum, product);
-  }
-  return sum;
+  return Evaluator(value_of).visit(a);
 }
 
 void for_each_atom(const Expr& a, const std::function<void(const Atom&)>& visit) {

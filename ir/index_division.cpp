@@ -144,14 +144,21 @@ Expr binary_atom(Kind kind, const Expr& left, const Expr& right) {
   return make_atom(std::move(atom));
 }
 
+bool is_digit(const Term& term) {
+  const Atom& first = *term.factors.front();
+  return first.has_axes && (first.kind == Kind::Div || first.kind == Kind::Mod);
+}
+
 /// Of a numerator from which `long_division` takes nothing.
 Expr reduced_quotient(const Expr& a, const Expr& divisor) {
   if (const auto quotient = sole_quotient(a, divisor)) return *quotient;
   if (const auto digits = split_low_digit(a, divisor)) {
     return digits->high / *exact_quotient(divisor, digits->unit);
   }
-  if (const Atom* inner = find_plain(a, Kind::Div)) {
-    // (k + x / d) / e is (k * d + x) / (d * e).
+  // (k + x / d) / e is (k * d + x) / (d * e). With digits in k, a chain of views would multiply
+  // its divisors up without end.
+  if (const Atom* inner = find_plain(a, Kind::Div);
+      inner != nullptr && std::ranges::count_if(a.terms(), is_digit) <= 1) {
     return ((a - to_expr(*inner)) * inner->right + inner->left) / (inner->right * divisor);
   }
   if (const Atom* inner = a.atom(); inner != nullptr && inner->kind == Kind::Mod) {
@@ -160,11 +167,6 @@ Expr reduced_quotient(const Expr& a, const Expr& divisor) {
     }
   }
   return binary_atom(Kind::Div, a, divisor);
-}
-
-bool is_digit(const Term& term) {
-  const Atom& first = *term.factors.front();
-  return first.has_axes && (first.kind == Kind::Div || first.kind == Kind::Mod);
 }
 
 /// The terms of `sum` without those of `part`, if it has them all.
@@ -228,8 +230,9 @@ Expr operator%(const Expr& a, const Expr& divisor) {
     return digits->unit * (digits->high % *exact_quotient(divisor, digits->unit)) + digits->low;
   }
   for (const Term& term : rest.terms()) {
-    // An inner modulo by a multiple of the divisor changes nothing.
-    const Atom* inner = sole_factor(term, Kind::Mod);
+    // An inner modulo by a multiple of the divisor changes nothing. Under a factor it stays, or a
+    // chain of views would multiply its factors up without end.
+    const Atom* inner = std::abs(term.coefficient) == 1 ? sole_factor(term, Kind::Mod) : nullptr;
     if (inner != nullptr && exact_quotient(inner->right, divisor)) {
       return (*remove_terms(rest, to_expr(term)) + inner->left * term.coefficient) % divisor;
     }

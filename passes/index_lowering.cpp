@@ -57,14 +57,18 @@ void IndexLowering::note_magnitude(const Expr& expr) {
   if (is_new) {
     for (const Term& term : terms.terms()) {
       const Expr part = Expr::of({Term{std::abs(term.coefficient), term.factors}}, 0);
-      known->second = known->second + max(part.upper(), -part.lower());
+      const Expr lower = part.lower();
+      known->second = known->second + (lower == 0 ? part.upper() : max(part.upper(), -lower));
     }
   }
   const Expr bound = known->second + std::abs(expr.offset());
-  const auto covers = [](const Expr& a, const Expr& b) { return provably_nonnegative(a - b); };
-  if (std::ranges::any_of(magnitudes_, [&](const Expr& old) { return covers(old, bound); })) return;
-  std::erase_if(magnitudes_, [&](const Expr& old) { return covers(bound, old); });
-  magnitudes_.push_back(bound);
+  const auto alike = std::ranges::find_if(
+      magnitudes_, [&](const Expr& old) { return old - old.offset() == bound - bound.offset(); });
+  if (alike == magnitudes_.end()) {
+    magnitudes_.push_back(bound);
+  } else if (alike->offset() < bound.offset()) {
+    *alike = bound;
+  }
 }
 
 ValueId IndexLowering::lower(const Expr& expr) {

@@ -16,13 +16,7 @@ using Kind = Value::Kind;
 
 Fingerprint key_of(const Value& value) {
   Hasher hasher;
-  for (const int field : {int(value.kind), int(value.dtype), int(value.buffer), int(value.op),
-                          int(value.precision), int(value.fold), int(value.span), value.immediate,
-                          value.kind == Kind::Host ? value.node : 0}) {
-    hasher.add(field);
-  }
-  hasher.add(value.expr.id()).add(value.number.bits());
-  for (const int operand : value.operands) hasher.add(operand);
+  hasher.add(fingerprint_of_work(value)).add(static_cast<uint64_t>(value.buffer));
   // Loads that differ only in their masks meet under one key, so that one can serve for another.
   if (value.kind == Kind::Load) return hasher.finish();
   for (const Expr& condition : value.mask) hasher.add(condition.id());
@@ -217,6 +211,18 @@ class NestBuilder {
 };
 
 }  // namespace
+
+Fingerprint fingerprint_of_work(const Value& value) {
+  Hasher hasher;
+  for (const int field :
+       {int(value.kind), int(value.dtype), int(value.op), int(value.precision), int(value.fold),
+        int(value.span), value.immediate, value.kind == Kind::Host ? value.node : 0}) {
+    hasher.add(field);
+  }
+  hasher.add(value.expr.id()).add(value.number.bits());
+  for (const int operand : value.operands) hasher.add(operand);
+  return hasher.finish();
+}
 
 Index own_index(const Graph& graph, const Placement& placement) {
   Index index = placement.access.index;

@@ -37,6 +37,9 @@ ir::Index own_index(const ir::Graph& graph, const Placement& placement);
 ir::LoopNest build_nest(const ir::Graph& graph, const Group& group,
                         const std::vector<bool>& is_host, std::vector<std::string>& errors);
 
+/// Of all that affects a value's code but its buffer and its mask.
+Fingerprint fingerprint_of_work(const ir::LoopNest::Value& value);
+
 /// For each node, whether the plan computes it before any launch.
 std::vector<bool> find_host_values(const ir::Graph& graph);
 

@@ -97,12 +97,12 @@ class AnchorChooser {
 
     for (Output& output : graph_.outputs) {
       anchors_.aliases.push_back(alias_for(output));
-      if (!anchors_.aliases.back())
-        output.node = make_result(output.node, uses, output.order.empty());
+      if (!anchors_.aliases.back()) anchors_.aliases.back() = claim_call_result(output);
+      if (!anchors_.aliases.back()) output.node = make_result(output.node, uses);
     }
     for (Update& update : graph_.updates) {
       if (update.node == graph_.arguments[update.argument].node) continue;
-      update.node = make_result(update.node, uses, false);
+      update.node = make_result(update.node, uses);
     }
     return std::move(anchors_);
   }
@@ -201,14 +201,25 @@ class AnchorChooser {
     return view;
   }
 
+  /// A call can write straight into an output that only reshapes its result.
+  std::optional<StridedView> claim_call_result(const Output& output) {
+    std::optional<StridedView> view = as_strides(graph_, output.node);
+    const Shape& shape = graph_[output.node].shape;
+    if (!view || graph_[view->base].as<External>() == nullptr || anchors_.is_result[view->base] ||
+        !output.order.empty() || view->strides != row_major_strides(shape) ||
+        product(shape) != product(graph_[view->base].shape)) {
+      return std::nullopt;
+    }
+    anchors_.is_result[view->base] = true;
+    return view;
+  }
+
   /// A result that is cheap to compute gets a copy as its anchor, so that its other users need not
-  /// wait for it. So does one that is in memory already, except a call's in the order it is wanted.
-  NodeId make_result(NodeId id, const std::vector<int>& uses, bool is_row_major) {
-    const bool is_call = graph_[id].as<External>() != nullptr;
-    const bool needs_copy =
-        is_call ? !is_row_major || anchors_.is_result[id]
-                : !anchors_.is_anchor[id] &&
-                      (uses[id] > 1 || anchors_.is_host[id] || graph_[id].as<Input>() != nullptr);
+  /// wait for it. So does one that is in memory already.
+  NodeId make_result(NodeId id, const std::vector<int>& uses) {
+    const Node& node = graph_[id];
+    const bool needs_copy = node.as<External>() != nullptr || node.as<Input>() != nullptr ||
+                            (!anchors_.is_anchor[id] && (uses[id] > 1 || anchors_.is_host[id]));
     if (needs_copy) {
       anchors_.add_result();
       return add_copy(graph_, id);

@@ -24,7 +24,8 @@ struct Anchors {
   std::vector<bool> is_host;
   std::vector<bool> is_result;     ///< An output or an update.
   std::vector<bool> is_row_major;  ///< Must lie so in memory, for an external call.
-  std::vector<std::optional<StridedView>> aliases;  ///< For each output.
+  /// For each output that needs no kernel: the argument or the call's result that it is a view of.
+  std::vector<std::optional<StridedView>> aliases;
 
   /// Takes note of a node appended to the graph, as an anchor and a result.
   void add_result();

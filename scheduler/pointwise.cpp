@@ -58,10 +58,8 @@ Schedule schedule_pointwise(const Problem& problem, bool any_extent) {
   const int threads = problem.tuning.threads;
   const std::vector<Stream> major = problem.major_streams();
   Dimension inner = problem.dimension(Span::Full);
-  int lanes =
+  const int lanes =
       any_extent ? problem.widest_vector(inner, major) : problem.choose_vector(inner, major);
-  // A large body has enough independent work without a wide vector.
-  lanes = std::min(lanes, power_of_two(2 * problem.element_budget(lanes), 1, lanes));
   const std::optional<int> reused = axis_of_reuse(problem, inner.axes);
   const int unroll =
       choose_unroll(problem, problem.extent(inner), lanes, any_extent, reused.has_value());

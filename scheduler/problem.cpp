@@ -22,9 +22,15 @@ constexpr int kCodeBudget = 2000;
 
 int cost_of(const LoopNest::Value& value) {
   constexpr int kCostlyOp = 30;
-  if (value.kind == Kind::Random) return kCostlyOp;
+  constexpr int kDivision = 3;
   if (value.kind == Kind::Constant || value.kind == Kind::Host) return 0;
-  return value.kind == Kind::Map && info(value.op).is(kCostly) ? kCostlyOp : 1;
+  if (value.kind == Kind::Map && info(value.op).is(kCostly))
+    return kCostlyOp * (value.dtype == f64 ? 4 : 1);
+  int cost = value.kind == Kind::Random ? kCostlyOp : 1 + static_cast<int>(value.mask.size());
+  for_each_atom(value.expr, [&](const Atom& atom) {
+    cost += atom.has_axes && !atom.is_variable() ? kDivision : 0;
+  });
+  return cost;
 }
 
 /// The sizes that scale the axes in an expression, shift it, or divide it.
@@ -157,7 +163,9 @@ int Problem::full_vector(const std::vector<Stream>& streams) const {
   // Sixteen one-byte lanes would need too many registers once they are widened.
   int widest = 2;
   for (const Stream& stream : streams) widest = std::max(widest, stream.element_bytes);
-  return std::max(tuning.vector_bytes / widest, 1);
+  // A large body has enough independent work without a wide vector.
+  const int lanes = std::max(tuning.vector_bytes / widest, 1);
+  return power_of_two(element_budget(lanes), 1, lanes);
 }
 
 int Problem::widest_vector(const Dimension& dimension, const std::vector<Stream>& streams) const {

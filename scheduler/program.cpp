@@ -10,6 +10,7 @@
 #include "passes/simplify.h"
 #include "scheduler/explanation.h"
 #include "scheduler/ordering.h"
+#include "scheduler/signature.h"
 #include "scheduler/split_reductions.h"
 #include "scheduler/storage.h"
 #include "scheduler/strategies.h"
@@ -96,11 +97,27 @@ class StepWriter {
   }
 
  private:
+  struct Lowered {
+    Signature signature;
+    passes::BoundKernel bound;
+    std::string schedule;
+    Expr bytes;
+  };
+
   passes::BoundKernel lower_group(const passes::Group& group, bool among_many,
                                   Explanation::Group& description) {
     Sizes& sizes = program_.graph.sizes;
     LoopNest nest = passes::build_nest(program_.graph, group, anchors_.is_host, program_.errors);
     const bool any_extent = among_many && passes::generalize_extent(nest, sizes);
+    const Signature signature = signature_of(program_, nest, target_);
+    if (const auto known = lowered_.find(signature.key); known != lowered_.end()) {
+      passes::BoundKernel bound = known->second.bound;
+      rebind(bound.launch, known->second.signature, signature);
+      description.schedule = known->second.schedule;
+      description.bytes = known->second.bytes;
+      return bound;
+    }
+
     Problem problem(program_, std::move(nest), target_, tuning_);
     Schedule schedule = choose_schedule(problem, any_extent);
     nest = problem.nest();
@@ -113,6 +130,9 @@ class StepWriter {
     description.bytes = bytes_moved(program_, problem, first_partial);
     bound.kernel.summary = summarize(program_, problem) + description.schedule;
     kScheduleLog.debug("{}", bound.kernel.summary);
+    if (!any_extent && first_partial == program_.buffers.size()) {
+      lowered_[signature.key] = {signature, bound, description.schedule, description.bytes};
+    }
     return bound;
   }
 
@@ -143,6 +163,7 @@ class StepWriter {
   const Target& target_;
   const Tuning& tuning_;
   Storage storage_;
+  std::map<Fingerprint, Lowered> lowered_;
   std::map<Fingerprint, int> kernel_numbers_;
 };
 

@@ -51,7 +51,7 @@ void Storage::add_output(int position, const std::optional<StridedView>& alias,
                          bool must_be_row_major) {
   const Output& output = graph_.outputs[position];
   const Node& node = graph_[output.node];
-  if (alias) {
+  if (alias && graph_[alias->base].as<Input>() != nullptr) {
     program_.outputs.push_back(
         {homes_.at(alias->base).buffer, node.dtype, node.shape, alias->strides, alias->offset});
     return;
@@ -59,6 +59,12 @@ void Storage::add_output(int position, const std::optional<StridedView>& alias,
   const View view{add_buffer({Buffer::Kind::Output, position, output.name, node.dtype}), node.dtype,
                   node.shape, passes::strides_in_order(node.shape, output.order)};
   program_.outputs.push_back(view);
+  if (alias) {
+    const Shape& shape = graph_[alias->base].shape;
+    writes_.emplace(alias->base, homes_[alias->base] = {view.buffer, node.dtype, shape,
+                                                        row_major_strides(shape)});
+    return;
+  }
   writes_.emplace(output.node, view);
   if (!must_be_row_major || view.strides == row_major_strides(node.shape)) {
     homes_.try_emplace(output.node, view);

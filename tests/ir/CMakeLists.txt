@@ -1,0 +1,1 @@
+polywell_tests(ir polywell_ir)

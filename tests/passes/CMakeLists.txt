@@ -1,0 +1,1 @@
+polywell_tests(passes polywell_passes polywell_frontend)

@@ -1,0 +1,1 @@
+polywell_tests(scheduler polywell_harness)

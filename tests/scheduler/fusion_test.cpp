@@ -1,0 +1,186 @@
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include "tests/harness/harness.h"
+
+namespace polywell::test {
+namespace {
+
+using testing::HasSubstr;
+
+const Trial kH100{.arch = "sm_90"};
+
+struct FusionCase {
+  std::string name;
+  std::string text;
+  size_t launches = 1;
+  std::string reason;  ///< Part of the first cut's.
+};
+
+void PrintTo(const FusionCase& wanted, std::ostream* out) { *out << wanted.text; }
+
+const FusionCase kFusionCases[] = {
+    {"SelfTranspose", "input x: f32[96, 96]\nt = exp(x)\ny = t + transpose(t, 0, 1)\noutput y"},
+    {"ChainOfViews", R"(input x: bf16[6, 8, 40]
+t = flip(slice(reshape(permute(x, [1, 0, 2]), [48, 40]), 1, 8, 40), [0])
+y = roll(pad(cat([t, t * 2], dim=1), [8, 0]), 3, 0)
+output y)"},
+    {"SlicesOfACostlyValue", R"(input x: f32[33, 128]
+t = sin(cos(tan(erf(lgamma(x * x + 1)))))
+a, b = chunk(t, 2, dim=1)
+y = a * b
+output y)"},
+    {"SliceOfANormalizedRow",
+     "input x: f32[9, 300]\ny = slice(softmax(x, dim=1), 1, 7, 207)\noutput y"},
+    {"NormOfGatheredRows", R"(input t: f32[10, 96]
+input i: i64[7]
+y = layer_norm(index_select(t, 0, i), [96])
+output y)"},
+    {"GatherAtAnArgmax", R"(input x: f32[9, 300]
+input v: f32[9, 300]
+y = x * gather(v, 1, argmax(x, dim=1, keepdim=true))
+output y)"},
+    {"ReductionsInARow",
+     "input x: f32[9, 700]\ny = softmax(rms_norm(layer_norm(x, [700]), [700]), dim=1)\noutput y"},
+    {"NormThenRotation", R"(input q: bf16[5, 4, 64]
+input c: f32[5, 1, 64]
+n = cast(rms_norm(q, [64]), f32)
+a, b = chunk(n, 2, dim=2)
+y = cast(n * c + cat([-b, a], dim=2), bf16)
+output y)"},
+    {"GradientBehindAReshapeWithAnOddWidth", R"(input dy: f32[3, 37 * 301]
+input x: f32[111, 301]
+input w: f32[301]
+g = reshape(dy, [111, 301])
+gw = g * w
+dx = reshape(gw - x * mean(gw * x, dim=1, keepdim=true), [3, 37, 301])
+dw = sum(g * x, dim=0)
+output dx, dw)"},
+    {"EpilogueOfAGridReduction",
+     "input x: f32[400000]\ny = sqrt(mean(x * x)) / amax(abs(x))\noutput y"},
+    {"NormalizedByEverything", "input x: f32[700, 3001]\ny = (x - mean(x)) / std(x)\noutput y"},
+    {"RunningStatistics", R"(input x: f32[4000, 24]
+input running: f32[24]
+mu = mean(x, dim=0)
+y = x - mu
+update running = 0.9 * running + 0.1 * mu
+output y)"},
+    {"UpdateOfANormalizedRow", "input x: f32[3, 70000]\nupdate x = softmax(x, dim=1)"},
+    {"UpdateOfOneElement",
+     "input n: i32[]\ninput x: bf16[8, 2]\ny = x * 2\nupdate n = n + 1\noutput y"},
+    {"IndependentSmallWork",
+     "input a: f32[100]\ninput b: i32[7, 9]\np = a * a\nq = b + 1\noutput p, q"},
+    {"ReductionOfReductions", "input x: f32[50, 70]\ny = amax(sum(x, dim=1))\noutput y", 2,
+     "line up"},
+    {"RowResultReadDownColumns", R"(input x: f32[64, 64]
+y = x - mean(x, dim=1, keepdim=true) - mean(x, dim=1)
+output y)",
+     2, "outside the row"},
+    {"UpdateThatWouldRace", "input x: f32[5000]\nupdate x = flip(x, [0])", 2, "still needed"},
+    {"Swap", "input a: f32[300]\ninput b: f32[300]\nupdate a = b\nupdate b = a", 3, "still needed"},
+};
+
+class Fuses : public testing::TestWithParam<FusionCase> {};
+
+TEST_P(Fuses, IntoTheExpectedLaunches) {
+  const Outcome outcome = check_text(GetParam().text, kH100);
+  EXPECT_EQ(outcome.launches.size(), GetParam().launches);
+  ASSERT_EQ(outcome.cuts.empty(), GetParam().reason.empty());
+  if (!outcome.cuts.empty()) {
+    EXPECT_THAT(outcome.cuts[0].reason, HasSubstr(GetParam().reason));
+  }
+}
+
+TEST_P(Fuses, OnTheTestDevice) { check_text(GetParam().text); }
+
+INSTANTIATE_TEST_SUITE_P(Graphs, Fuses, testing::ValuesIn(kFusionCases),
+                         [](const auto& param) { return param.param.name; });
+
+TEST(Fusion, CutsAtTheNarrowValue) {
+  const Outcome outcome = check_text(R"(input x: f32[64, 64]
+h = cast(sin(cos(tan(erf(lgamma(x * x + 1))))), bf16)
+wide = cast(h, f32)
+y = wide - mean(wide, dim=0) - mean(wide, dim=1, keepdim=true)
+output y)",
+                                     kH100);
+  EXPECT_THAT(outcome.cuts,
+              testing::Contains(testing::Field(&Explanation::Cut::value, HasSubstr("h: bf16"))));
+}
+
+TEST(Fusion, ViewsKeepTheirVectors) {
+  const Outcome outcome = check_text(R"(input a: bf16[64, 3, 64]
+input b: bf16[64, 256]
+y = cat([slice(reshape(a, [64, 192]), 1, 32, 160), b], dim=1)
+output y)",
+                                     kH100);
+  EXPECT_EQ(outcome.counters.vector_byte_share, 1);
+}
+
+std::string adamw_over(int tensors) {
+  std::string text = "input lr: float = 0.01\n";
+  for (int k = 0; k < tensors; ++k) {
+    const std::string shape =
+        k % 7 == 0 ? fmt::format("{}, 24", k + 1) : std::to_string(1 + k * k * 37 % 3001);
+    text += fmt::format(R"(input p{0}: f32[{1}]
+input g{0}: f32[{1}]
+input m{0}: f32[{1}]
+input v{0}: f32[{1}] = rand([{1}])
+a{0} = 0.9 * m{0} + 0.1 * g{0}
+b{0} = 0.999 * v{0} + 0.001 * g{0} * g{0}
+update p{0} = p{0} * (1 - lr * 0.01) - lr * a{0} / (sqrt(b{0}) + 1e-8)
+update m{0} = a{0}
+update v{0} = b{0}
+)",
+                        k, shape);
+  }
+  return text;
+}
+
+TEST(HorizontalFusion, AnOptimizerStepSharesLaunchesAndCode) {
+  const Outcome outcome = check_text(adamw_over(200), kH100);
+  EXPECT_LE(outcome.launches.size(), 3);
+  // One line of the summary for each copy of the code.
+  for (const LaunchInfo& launch : outcome.launches) {
+    EXPECT_EQ(launch.summary.find(" from "), launch.summary.rfind(" from "));
+  }
+}
+
+TEST(Fusion, IdenticalGroupsShareOneKernel) {
+  const Explanation plan = explain_text(R"(input x: f32[64, 64]
+a = transpose(softmax(x, dim=1), 0, 1)
+b = transpose(softmax(matmul(a, x), dim=1), 0, 1)
+c = transpose(softmax(matmul(b, x), dim=1), 0, 1)
+y = matmul(c, x)
+output y)",
+                                        kH100);
+  ASSERT_EQ(plan.launches.size(), 3);
+  EXPECT_EQ(plan.launches[1].name, plan.launches[2].name);
+}
+
+/// `step` rewrites {0} as {1}.
+std::string repeated(const std::string& step, int times) {
+  std::string text = "input t0: f32[12, 12]\n";
+  for (int k = 0; k < times; ++k) {
+    text +=
+        fmt::format(fmt::runtime(step), fmt::format("t{}", k), fmt::format("t{}", k + 1)) + "\n";
+  }
+  return text + fmt::format("output t{}", times);
+}
+
+// With code that doubled at each step, none of these would finish.
+TEST(Fusion, ChainsAndDiamondsStaySmall) {
+  EXPECT_EQ(
+      check_text(repeated("{1} = ({0} + transpose({0}, 0, 1)) * 0.5", 60), kH100).launches.size(),
+      1);
+  EXPECT_EQ(
+      check_text(repeated("{1} = reshape(transpose(reshape({0}, [9, 16]), 0, 1), [12, 12])", 60),
+                 kH100)
+          .launches.size(),
+      1);
+  EXPECT_LE(check_text(repeated("{1} = (roll({0}, 1, 0) + roll({0}, 5, 1)) * 0.5", 40), kH100)
+                .launches.size(),
+            12);
+}
+
+}  // namespace
+}  // namespace polywell::test

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "tests/harness/harness.h"
 
 namespace polywell::test {
@@ -177,9 +179,13 @@ TEST(Fusion, ChainsAndDiamondsStaySmall) {
                  kH100)
           .launches.size(),
       1);
-  EXPECT_LE(check_text(repeated("{1} = (roll({0}, 1, 0) + roll({0}, 5, 1)) * 0.5", 40), kH100)
-                .launches.size(),
-            12);
+  // Each step of a stencil needs more indices than the last, so it is cut into equal pieces.
+  const std::string stencil = "{1} = (roll({0}, 1, 0) + roll({0}, 5, 1)) * 0.5";
+  const std::vector<LaunchInfo> launches = check_text(repeated(stencil, 120), kH100).launches;
+  std::set<std::string> kernels;
+  for (const LaunchInfo& launch : launches) kernels.insert(launch.name);
+  EXPECT_LE(launches.size(), 120 / 2);
+  EXPECT_LE(kernels.size(), 3);
 }
 
 }  // namespace

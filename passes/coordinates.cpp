@@ -57,6 +57,8 @@ DimensionSet Coordinates::dimensions_of(AxisSet axes) const {
   DimensionSet set = 0;
   for (size_t d = 0; d < layout_.dimensions.size(); ++d) {
     for (const int axis : layout_.dimensions[d].axes) set |= (axes >> axis & 1) << d;
+    // Which columns a thread has depends on its row, if rows are shifted.
+    if ((set >> d & 1) != 0) axes |= axes_in(layout_.dimensions[d].shift);
   }
   return set;
 }

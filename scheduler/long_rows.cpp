@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "passes/sweep_plan.h"
+
 namespace polywell::scheduler {
 namespace {
 
@@ -9,6 +11,19 @@ using namespace ir;
 
 /// Four blocks of 256 threads, with 64 bytes in flight each, keep an SM's memory busy.
 constexpr int kStreamingBlocksPerSm = 4;
+
+/// The large loads that several sweeps need, the first among them.
+std::vector<int> loads_to_hold(const Problem& problem) {
+  const std::vector<passes::Sweep> sweeps = passes::plan_sweeps(problem.nest());
+  std::vector<int> loads = problem.full_loads();
+  std::erase_if(loads, [&](int load) {
+    const auto needs = [&](const passes::Sweep& sweep) {
+      return std::ranges::binary_search(sweep.loads, load);
+    };
+    return !needs(sweeps[0]) || std::ranges::count_if(sweeps, needs) == 1;
+  });
+  return loads;
+}
 
 class LongRows {
  public:
@@ -22,7 +37,10 @@ class LongRows {
         is_outer_(is_outer),
         tiles_(kept.extent(Level::Grid)),
         lanes_(kept.count(Level::Vector) * reduced_.count(Level::Vector)),
-        column_bytes_(int64_t{problem.bytes_per_element(problem.full_loads())} * kept.tile()),
+        reused_(loads_to_hold(problem)),
+        column_bytes_(
+            int64_t{problem.bytes_per_element(reused_.empty() ? problem.full_loads() : reused_)} *
+            kept.tile()),
         row_bytes_(problem.example(problem.padded_extent(reduced_)) * column_bytes_) {}
 
   Schedule choose() {
@@ -119,7 +137,7 @@ class LongRows {
       if (padded(unroll) * 10 < padded(best) * 9) best = unroll;
     }
     const bool fits = padded(best) * reduced_.tile() * column_bytes_ <= room(block_threads);
-    return fits && !problem_.full_loads().empty() ? std::optional(best) : std::nullopt;
+    return fits && !reused_.empty() ? std::optional(best) : std::nullopt;
   }
 
   /// Appends the digits after Thread, and says whether the row is held.
@@ -140,7 +158,7 @@ class LongRows {
     sizes_.at_most(iterations, held, "a row fits in shared memory");
     sizes_.prefer_at_most(iterations, held / 2, "a row fills its shared memory");
     if (iterations != 1) {
-      schedule_.held = problem_.full_loads();
+      schedule_.held = reused_;
       schedule_.held_iterations = static_cast<int>(held);
     }
     return true;
@@ -174,6 +192,7 @@ class LongRows {
   bool is_outer_;
   Expr tiles_;
   int lanes_;
+  std::vector<int> reused_;
   int64_t column_bytes_;  ///< What one position along the reduced dimension holds, in one block.
   int64_t row_bytes_;
   Schedule schedule_;

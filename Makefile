@@ -61,10 +61,11 @@ test-asan test-tsan: test-%: dependencies
 	cmake --build $(BUILD)-$* -j$(JOBS)
 	$(call ctest,$(BUILD)-$*)
 
-# The flags are those of the main build, so ccache has all but the bindings already.
+# The compiler and flags are those of the main build, so ccache has all but the bindings already.
 python-package: dependencies
 	@scripts/python_environment.sh $(PYTHON_ENV)
-	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(python) -m pip install --quiet --no-build-isolation \
+	CXX=$${CXX:-c++} CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	    $(python) -m pip install --quiet --no-build-isolation \
 	    --no-deps --force-reinstall -Cbuild-dir=$(BUILD)-python \
 	    -Ccmake.define.POLYWELL_WERROR=$(WERROR) .
 

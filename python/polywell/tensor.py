@@ -6,6 +6,7 @@ import functools
 import numbers
 import sys
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,6 +14,9 @@ from polywell import _core
 
 _PACKAGE = str(Path(__file__).parent) + "/"
 _OP_NAMES = frozenset(name for op in _core.list_ops() for name in (op.name, *op.aliases))
+
+# Where ops come from, for an importer that replays code which ran elsewhere.
+source_line: ContextVar[tuple[str, int] | None] = ContextVar("source_line", default=None)
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
@@ -121,13 +125,17 @@ def _wrap(value: object) -> Any:
     return Tensor(value) if isinstance(value, _core.Tensor) else value
 
 
-def call(op: str, /, *args: Any, **kwargs: Any) -> Any:
-    """Applies an op by name, within the function being traced."""
+def _callers_line() -> tuple[str, int]:
     caller = sys._getframe()
     while caller.f_back and caller.f_code.co_filename.startswith(_PACKAGE):
         caller = caller.f_back
+    return caller.f_code.co_filename, caller.f_lineno
+
+
+def call(op: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Applies an op by name, within the function being traced."""
     keywords = {name: _unwrap(value) for name, value in kwargs.items()}
-    place = caller.f_code.co_filename, caller.f_lineno
+    place = source_line.get() or _callers_line()
     result = _wrap(_core.call(op, [_unwrap(arg) for arg in args], keywords, *place))
     if op == "update" or op.endswith("_"):
         targets = args[0] if args else next(iter(kwargs.values()))

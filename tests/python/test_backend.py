@@ -134,7 +134,7 @@ def test_a_fault_raises_and_does_not_fall_back(compiled, monkeypatch):
 @pytest.mark.parametrize("index", [[0, 3], [-4, 0]])
 def test_an_index_outside_its_axis_raises(compiled, index):
     lookup = compiled(lambda x, i: x[i, i])
-    with pytest.raises(polywell.Error, match="index"):
+    with pytest.raises(polywell.Error, match=r"(?s)(?=.*test_backend.py:)(?=.*index)"):
         lookup(torch.ones(5, 3), torch.tensor(index))
 
 

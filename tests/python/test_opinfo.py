@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from functorch.compile import aot_function
+from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
@@ -90,6 +91,9 @@ def check_op(name, dtype, device, tally, at_most=None, gradients=False):
         with warnings.catch_warnings(action="ignore"):
             try:
                 whole += check_sample(op, sample, device)
+            except (DataDependentOutputException, DynamicOutputShapeException):
+                # Dynamo would end its graph before such an op, so no back end ever sees it.
+                tally["untraceable"] += 1
             except Exception as error:
                 error.add_note(sample.summary())
                 raise

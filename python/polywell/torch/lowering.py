@@ -221,7 +221,8 @@ def _select_scatter(out: Expected, x: Tensor, source: Tensor, dim: int, index: A
 # Indexing.
 
 _same_as("index_select", aten.index_select.default)
-_same_as("gather", aten.gather.default)
+# An empty index may have any dtype.
+rule(aten.gather.default)(lambda _, x, dim, index: ops.gather(x, dim, ops.cast(index, DType.i64)))
 rule(aten.embedding.default)(lambda _, table, ids, *ignored: ops.embedding(ids, table))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from typing import Any
 
 import sympy
@@ -12,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.dlpack import to_dlpack
 
 from polywell import _core, ops
-from polywell.tensor import Tensor
+from polywell.tensor import Tensor, source_line
 from polywell.torch import metadata, tensors
 from polywell.torch.lowering import RULES, Expected, bind
 from polywell.torch.metadata import expression_of, tensors_of, value_of
@@ -84,12 +85,14 @@ class CompiledRegion:
                         raise _core.InternalError(f"{node} lacks the shape that it was traced with")
 
         for node in region.nodes:
+            lines = re.findall(r'File "(.*)", line (\d+)', node.stack_trace or "")
+            outer = source_line.set((lines[-1][0], int(lines[-1][1])) if lines else (self.name, 0))
             try:
                 values[node] = _lower(node, values, sizes)
             except Exception as error:
-                raise _core.InternalError(
-                    f"cannot trace {node.format_node()}: {error}\n{node.stack_trace or ''}"
-                ) from error
+                raise _core.InternalError(f"cannot trace {node.format_node()}: {error}") from error
+            finally:
+                source_line.reset(outer)
         for copy in region.copies:
             ops.update(*(values[operand] for operand in copy.all_input_nodes))
         return [_in_expected_order(values[node], node)._handle for node in region.outputs]

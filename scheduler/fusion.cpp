@@ -113,7 +113,11 @@ class Planner {
       if (slots_[slot].level >= level) continue;
       slots_[slot].level = level;
       for (const int consumer : slots_[slot].consumers) {
-        if (find(consumer) != slot) pending.emplace_back(find(consumer), level + 1);
+        // One that has since recomputed what it read is a consumer no more, and may be a producer.
+        const int reader = find(consumer);
+        if (reader != slot && reads_from(slots_[reader].group, slots_[slot].group)) {
+          pending.emplace_back(reader, level + 1);
+        }
       }
     }
   }
@@ -238,6 +242,14 @@ class Planner {
         reader.reads, [&](const auto& read) { return writer.members.contains(read.first); });
   }
 
+  /// A group that recomputed part of a concatenation may come to need its other operands.
+  bool needs_new_producer(const Group& host, const Group& guest, const Growth& growth) const {
+    return std::ranges::any_of(growth.reads, [&](const passes::Access& read) {
+      return group_of_[read.node] >= 0 && !host.reads.contains(read.node) &&
+             !guest.reads.contains(read.node);
+    });
+  }
+
   int64_t largest_tensor(const Group& group) const {
     int64_t bytes = 0;
     for (const auto& [id, accesses] : group.reads)
@@ -275,6 +287,8 @@ class Planner {
           growth == nullptr ? std::get<Refusal>(outcome) : rules_.check(host, guest, *growth);
       if (objection) {
         refusal = *objection;
+      } else if (needs_new_producer(host, guest, *growth)) {
+        refusal = "a third kernel has to run between them";
       } else if (!is_dependent && growth->bytes_shared <= worthwhile) {
         refusal = "they share too little";
       } else if (!best || growth->visited.size() < best->visited.size()) {

@@ -1,0 +1,1 @@
+polywell_tests(fuzz polywell_harness)

@@ -1,0 +1,133 @@
+// Random graphs against the reference evaluator. For a longer search:
+//
+//     POLYWELL_FUZZ_FIRST=5000 POLYWELL_FUZZ_COUNT=10000 fuzz_tests --gtest_filter='LongFuzz.*'
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+
+#include "polywell/error.h"
+#include "polywell/settings.h"
+#include "scheduler/program.h"
+#include "tests/fuzz/case.h"
+#include "tests/harness/harness.h"
+#include "tools/workload.h"
+
+namespace polywell::test {
+namespace {
+
+/// While it lives, a crash or a hang prints the case.
+class LastWords {
+ public:
+  explicit LastWords(const std::string& words) {
+    words_ = words + "\n";
+    for (const int signal : kSignals) std::signal(signal, speak);
+    alarm(120);
+  }
+  ~LastWords() {
+    alarm(0);
+    for (const int signal : kSignals) std::signal(signal, SIG_DFL);
+  }
+
+ private:
+  static void speak(int signal) {
+    [[maybe_unused]] const auto written = write(STDERR_FILENO, words_.data(), words_.size());
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+  }
+
+  static constexpr int kSignals[] = {SIGSEGV, SIGFPE, SIGILL, SIGABRT, SIGALRM};
+  static inline std::string words_;
+};
+
+/// Scheduling and lowering cost little beside NVRTC and LLVM, and verify what they make.
+void lower_for_other_targets(const Case& subject, uint64_t seed) {
+  const ir::Graph graph = tools::Workload::parse(subject.text, "fuzz.pw").graph();
+  for (const int sm : {75, 90}) {
+    try {
+      scheduler::make_program(graph, ir::cuda_target(sm), {.seed = seed + sm});
+    } catch (const Error& error) {
+      const Case other{subject.text, "sm_" + std::to_string(sm), 0, seed + sm};
+      ADD_FAILURE() << "seed " << seed << ": " << error.what() << "\n" << to_string(shrink(other));
+      return;
+    }
+  }
+}
+
+void search(uint64_t first, uint64_t count) {
+  Settings quiet = settings();
+  quiet.cache = false;
+  quiet.dump_dir = scratch_folder();
+  configure(quiet);
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    const std::string label = "seed " + std::to_string(seed) + ": ";
+    Case subject;
+    {
+      const LastWords last_words(label + "while generating");
+      subject = generate(seed);
+    }
+    const LastWords last_words(label + to_string(subject));
+    if (find_fault(subject).empty()) {
+      lower_for_other_targets(subject, seed);
+    } else {
+      const Case small = shrink(subject);
+      ADD_FAILURE() << label << find_fault(small) << "\n" << to_string(small);
+    }
+    if ((seed + 1 - first) % 20 == 0) std::cout << label << "done" << std::endl;
+  }
+}
+
+uint64_t variable(const char* name, uint64_t fallback) {
+  const char* value = std::getenv(name);
+  return value ? std::stoull(value) : fallback;
+}
+
+const Case kRegressions[] = {
+    // A group recomputed a producer's value, and the edge that it left behind closed a cycle.
+    {.text = R"(
+size A = 64
+input of_A: u8[A]
+input of_B: u8[1]
+input of_C: u8[4]
+input scale: int = 2
+input rate: float = 0.3
+input v0: f32[1, A] = randint(-3, 5, [1, A])
+v1 = clamp(v0, -2, 4)
+v2 = v1 >= -1
+v3 = index_select(v2, 0, cast(flatten(v2), i64) % size(v2, 0))
+v4 = fmod(v3, 3)
+v5 = gather(v4, 0, argmax(v4, 0, true))
+v7 = ~fmod(v5, 2)
+v8 = amax(v0, [0, 1], true)
+v9 = argmin(v4, [1], true)
+v10 = gather(v3, 0, expand(cast(v9, i64) % size(v3, 0), size(v3)))
+v11 = cat([v1, abs(v0)], 0)
+v13 = chunk(roll(v11, 2), 2, 1)[0]
+v14 = v5 // 2
+v15 = logsumexp(abs(v14), [1, 0], false) + 1
+v16 = all(v11, 1, true)
+v17 = v16 * scale
+output v7, v8, v10, v13, v14, v15, v16, v17
+)",
+     .device = "sm_90",
+     .schedule = 94},
+};
+
+TEST(Fuzz, PastFaultsStayFixed) {
+  for (const Case& subject : kRegressions) {
+    const LastWords last_words(to_string(subject));
+    EXPECT_EQ(find_fault(subject), "") << to_string(subject);
+  }
+}
+
+TEST(Fuzz, RandomGraphsMatchTheReference) { search(0, 40); }
+
+TEST(LongFuzz, RandomGraphsMatchTheReference) {
+  search(variable("POLYWELL_FUZZ_FIRST", 40), variable("POLYWELL_FUZZ_COUNT", 2000));
+}
+
+}  // namespace
+}  // namespace polywell::test

@@ -17,111 +17,137 @@ constexpr int kRowDimension = 1;
 
 ColumnReductions::ColumnReductions(Lowering& lowering, const LoopNest& nest,
                                    const Schedule& schedule, Tile& tile)
-    : lowering_(lowering), nest_(nest), schedule_(schedule), tile_(tile) {
+    : lowering_(lowering),
+      b_(lowering.builder),
+      nest_(nest),
+      schedule_(schedule),
+      tile_(tile),
+      at_(tile.coordinates()) {
   for (const int value : live_values(nest)) {
-    const LoopNest::Value& reduction = nest[value];
-    if (reduction.kind != Kind::Reduce || reduction.span != Span::Column) continue;
-    const Accumulator accumulator(lowering.builder, nest, value);
+    if (nest[value].kind != Kind::Reduce || nest[value].span != Span::Column) continue;
+    if (running_.empty()) {
+      const Dimension& columns = schedule.layout.dimensions[kColumnDimension];
+      for (const int axis : columns.axes)
+        column_ = column_ * nest.axes[axis].extent + nest.variable(axis);
+      // Shares that are updated in place are padded to whole tiles, and need no mask.
+      share_stride_ = schedule.column_finish ? extent_of(nest, columns)
+                                             : columns.extent(Level::Serial) * columns.tile();
+    }
+    const Accumulator accumulator(b_, nest, value);
+    const BufferId shares =
+        lowering.add_workspace(nest[value].dtype, schedule.layout.blocks() * share_stride_);
     for (const Copy copy : tile.copies_of(value)) {
       running_.push_back(
-          {value,
-           copy,
-           {accumulator, accumulator.identity(tile.coordinates().lanes(), false), "column"}});
+          {value, shares, copy, {accumulator, accumulator.identity(at_.lanes(), false), "column"}});
     }
   }
 }
 
-void ColumnReductions::begin(bool in_loop) {
-  if (!in_loop) return;
+void ColumnReductions::begin(const Expr& iteration) {
+  iteration_ = iteration;
+  if (iteration == 0 || !schedule_.column_finish) return;
   for (Running& running : running_) {
-    running.carried = lowering_.builder.carry(running.partial.state[0]);
-    running.partial.state = {lowering_.builder.label(*running.carried, running.partial.name)};
+    running.carried = b_.carry(running.partial.state[0]);
+    running.partial.state = {b_.label(*running.carried, running.partial.name)};
   }
 }
 
 void ColumnReductions::end() {
   for (Running& running : running_) {
     if (!running.carried) continue;
-    lowering_.builder.set_next(*running.carried, running.partial.state[0]);
+    b_.set_next(*running.carried, running.partial.state[0]);
     running.partial.state = {*running.carried};
   }
 }
 
+ValueId ColumnReductions::add_rows(const Running& running, ValueId total) {
+  const DimensionSet rows = at_.dimensions_of(Span::Row);
+  for (const Copy row : at_.copies(rows)) {
+    const ValueId value = tile_.value(nest_[running.reduction].operands[0], running.copy + row);
+    const ValueId merged = running.partial.accumulator.add(total, value);
+    // Choosing afterwards lets the merge become one predicated instruction.
+    const std::optional<ValueId> valid = tile_.test(at_.bounds(rows, row));
+    total = valid ? b_.map(ScalarOp::Where, {*valid, merged, total}) : merged;
+  }
+  return total;
+}
+
 void ColumnReductions::add(const std::vector<int>& reductions) {
-  const Coordinates& at = tile_.coordinates();
-  const DimensionSet rows = at.dimensions_of(Span::Row);
   for (Running& running : running_) {
     if (std::ranges::count(reductions, running.reduction) == 0) continue;
-    Partial& partial = running.partial;
-    for (const Copy row : at.copies(rows)) {
-      const ValueId value = tile_.value(nest_[running.reduction].operands[0], running.copy + row);
-      State merged = {partial.accumulator.add(partial.state[0], value)};
-      // Choosing afterwards lets the merge become one predicated instruction.
-      if (const std::optional<ValueId> valid = tile_.test(at.bounds(rows, row))) {
-        merged = {lowering_.builder.map(ScalarOp::Where, {*valid, merged[0], partial.state[0]})};
-      }
-      partial.state = std::move(merged);
+    ValueId& total = running.partial.state[0];
+    if (schedule_.column_finish) {
+      total = add_rows(running, total);
+      continue;
     }
+    const ValueId shares = lowering_.pointer(running.shares);
+    const ValueId offset = lowering_.indices.lower(
+        at_.block() * share_stride_ + at_lane(at_.position(kColumnDimension, running.copy), 0));
+    const ValueId has_begun = lowering_.indices.test({iteration_ - 1});
+    const ValueId so_far = b_.emit(Opcode::Load, b_.type(total), {shares, offset});
+    b_.perform(
+        Opcode::Store,
+        {shares, offset, add_rows(running, b_.map(ScalarOp::Where, {has_begun, so_far, total}))});
   }
 }
 
-void ColumnReductions::finish() {
-  if (running_.empty()) return;
-  KernelBuilder& b = lowering_.builder;
-  const Coordinates& at = tile_.coordinates();
-  const Expr blocks = at.layout().blocks();
-
-  // The second nest keeps the columns, and reduces a new axis that runs over the blocks.
-  LoopNest second{nest_.axes, nest_.values, {}};
-  for (LoopNest::Axis& axis : second.axes) axis.reduced = !axis.reduced;
-  second.axes.push_back({blocks, true});
-  const int block_axis = std::ssize(second.axes) - 1;
-  Expr column = 0;
-  Expr columns = 1;
-  for (const int axis : at.layout().dimensions[kColumnDimension].axes) {
-    column = column * nest_.axes[axis].extent + nest_.variable(axis);
-    columns = columns * nest_.axes[axis].extent;
-  }
-
-  b.comment("Publish this block's share of each column.");
-  Exchange exchange(lowering_, at, kRowDimension);
+void ColumnReductions::publish() {
+  b_.comment("Publish this block's share of each column.");
+  Exchange exchange(lowering_, at_, kRowDimension);
   for (Running& running : running_) {
-    LoopNest::Value& reduction = second.values[running.reduction];
-    LoopNest::Value& input = second.values[reduction.operands[0]];
-    if (running.copy == 0) {
-      // The operand belongs to this reduction alone, so a load of the workspace can replace it.
-      input = {.kind = Kind::Load,
-               .dtype = reduction.dtype,
-               .expr = second.variable(block_axis) * columns + column,
-               .buffer = lowering_.add_workspace(reduction.dtype, blocks * columns)};
-      reduction.span = Span::Row;
-    }
-    const int mark = b.shared_mark();
+    const int mark = b_.shared_mark();
     exchange.across_threads({&running.partial, 1});
-    tile_.store({.buffer = input.buffer,
-                 .offset = at.block() * columns + column,
+    tile_.store({.buffer = running.shares,
+                 .offset = at_.block() * share_stride_ + column_,
                  .mask = {exchange.is_first_thread()},
                  .span = Span::Column},
                 running.copy, running.partial.state[0]);
-    if (b.shared_mark() != mark) b.perform(Opcode::BlockBarrier);
-    b.release_shared(mark);
+    if (b_.shared_mark() != mark) b_.perform(Opcode::BlockBarrier);
+    b_.release_shared(mark);
   }
-  lowering_.cooperative = true;
-  lowering_.semaphore_slots = 1;
-  b.perform(Opcode::GridBarrier,
-            {lowering_.semaphores(), b.index_constant(0), lowering_.indices.lower(blocks)});
+}
 
-  b.comment("Finish the columns.");
+/// Keeps the columns, and reduces a last axis that runs over the blocks.
+LoopNest ColumnReductions::second_nest() const {
+  LoopNest second{nest_.axes, nest_.values, {}};
+  for (LoopNest::Axis& axis : second.axes) axis = {axis.reduced ? axis.extent : 1, !axis.reduced};
+  second.axes.push_back({at_.layout().blocks(), true});
+  for (const Running& running : running_) {
+    LoopNest::Value& reduction = second.values[running.reduction];
+    reduction.span = Span::Row;
+    // The operand belongs to this reduction alone, so a load of the shares can replace it.
+    second.values[reduction.operands[0]] = {
+        .kind = Kind::Load,
+        .dtype = reduction.dtype,
+        .expr = second.variable(std::ssize(nest_.axes)) * share_stride_ + column_,
+        .buffer = running.shares};
+  }
   for (LoopNest::Store store : nest_.stores) {
     if (store.span != Span::Column) continue;
     store.span = Span::Row;
     second.stores.push_back(std::move(store));
   }
+  return second;
+}
+
+void ColumnReductions::finish() {
+  if (running_.empty()) return;
+  if (!schedule_.column_finish) {
+    lowering_.sequel = second_nest();
+    return;
+  }
+  publish();
+  lowering_.cooperative = true;
+  lowering_.semaphore_slots = 1;
+  b_.perform(Opcode::GridBarrier, {lowering_.semaphores(), b_.index_constant(0),
+                                   lowering_.indices.lower(at_.layout().blocks())});
+
+  b_.comment("Finish the columns.");
   Schedule schedule{.layout = *schedule_.column_finish};
   for (Dimension& dimension : schedule.layout.dimensions) {
-    if (dimension.reduced) dimension.axes = {block_axis};
+    if (dimension.reduced) dimension.axes = {static_cast<int>(nest_.axes.size())};
   }
-  lower_sweeps(lowering_, second, schedule);
+  lower_sweeps(lowering_, second_nest(), schedule);
 }
 
 }  // namespace polywell::passes

@@ -73,8 +73,7 @@ void lower_transposed(Lowering& lowering, const LoopNest& nest, const Schedule& 
   }
 }
 
-struct Attempt {
-  BoundKernel bound;
+struct Attempt : Lowered {
   std::vector<Expr> magnitudes;
 };
 
@@ -88,7 +87,8 @@ Attempt lower_with(DType index_type, Program& program, const LoopNest& nest,
     lower_sweeps(lowering, nest, schedule);
   }
 
-  Attempt attempt{std::move(lowering.builder).finish(), lowering.indices.magnitudes()};
+  Attempt attempt{{std::move(lowering.builder).finish(), std::move(lowering.sequel)},
+                  lowering.indices.magnitudes()};
   Kernel& kernel = attempt.bound.kernel;
   kernel.scheduler = schedule.strategy;
   kernel.threads = schedule.layout.count(Level::Thread);
@@ -106,8 +106,8 @@ Attempt lower_with(DType index_type, Program& program, const LoopNest& nest,
 
 }  // namespace
 
-BoundKernel lower(Program& program, const LoopNest& nest, const Schedule& schedule,
-                  const Target& target) {
+Lowered lower(Program& program, const LoopNest& nest, const Schedule& schedule,
+              const Target& target) {
   // The margin keeps the largest i32 free, as the position of no element.
   constexpr int64_t kLimit = std::numeric_limits<int32_t>::max() - 1;
   constexpr std::string_view kReason = "every offset fits in 32 bits";
@@ -120,11 +120,11 @@ BoundKernel lower(Program& program, const LoopNest& nest, const Schedule& schedu
   if (!largest.constant()) largest = sizes.opaque("largest_offset", largest);
   if (sizes.example(largest) <= kLimit) {
     sizes.at_most(largest, kLimit, kReason);
-    return std::move(narrow.bound);
+    return narrow;
   }
   sizes.prefer_at_most(largest, kLimit, kReason);
   program.buffers.resize(buffers);
-  return lower_with(i64, program, nest, schedule, target).bound;
+  return lower_with(i64, program, nest, schedule, target);
 }
 
 }  // namespace polywell::passes

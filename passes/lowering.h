@@ -42,6 +42,7 @@ struct Lowering {
   std::vector<ir::BufferId> written;
   ir::Expr semaphore_slots;
   bool cooperative = false;
+  std::optional<ir::LoopNest> sequel;
 };
 
 }  // namespace polywell::passes

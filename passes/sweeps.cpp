@@ -40,12 +40,13 @@ class SweepLowering {
     const std::vector<Loop> loops = loops_over(rows_);
     Prefetch prefetch(lowering_, nest_, tile_,
                       schedule_.prefetch ? loads_of_rows() : std::vector<int>());
+    Expr iteration = 0;
     for (const Loop& loop : loops) {
-      const Expr iteration = begin(loop, "row_step");
+      iteration = begin(loop, "row_step");
       if (exchange_) exchange_->alternate_by(iteration);
       prefetch.advance(loop.dimension, loop.digit, iteration);
     }
-    column_sums_.begin(!loops.empty());
+    column_sums_.begin(iteration);
     lower_rows();
     column_sums_.end();
     for (size_t k = 0; k < loops.size(); ++k) b_.end_region();

@@ -101,7 +101,15 @@ Dimension split_off_outer_axes(const Problem& problem, Dimension& inner) {
   if (inner.axes.size() > 1 &&
       problem.sizes().prefer_at_most(kLeastLanes, problem.nest().axes[inner.axes.back()].extent,
                                      "the inner axis fills a vector")) {
-    outer.axes.assign(inner.axes.begin(), inner.axes.end() - 1);
+    // Loads wait for memory and stores do not, so the rest follow the order of the largest load.
+    const Stream& largest =
+        *std::ranges::max_element(problem.streams(), {}, [](const Stream& stream) {
+          return std::tuple(stream.is_major, !stream.is_store, stream.bytes);
+        });
+    AxisSet others = 0;
+    for (const int axis : std::span(inner.axes).first(inner.axes.size() - 1))
+      others |= AxisSet{1} << axis;
+    outer.axes = problem.order_axes(others, largest);
     inner.axes = {inner.axes.back()};
   }
   return problem.with_grid(outer);
@@ -126,7 +134,7 @@ Schedule schedule_cpu_pointwise(const Problem& problem, bool any_extent) {
   return {"pointwise", {{inner, outer}}};
 }
 
-Schedule schedule_cpu_rows(Problem& problem) {
+Schedule schedule_cpu_rows(Problem& problem, bool with_columns) {
   Dimension row = problem.dimension(Span::Column);
   const Expr row_bytes =
       problem.extent(row) * std::max(problem.bytes_per_element(problem.full_loads()), 4);
@@ -148,7 +156,20 @@ Schedule schedule_cpu_rows(Problem& problem) {
     problem.sizes().at_most(steps, schedule.held_iterations, "a row fits its scratch space");
     row.then(Level::Serial, steps);
   }
-  schedule.layout.dimensions = {row, problem.with_grid(problem.dimension(Span::Row))};
+  Dimension rows = problem.dimension(Span::Row);
+  if (with_columns) {
+    // Each task has its own share of the columns, which is small beside the rows that it reads.
+    schedule.strategy = "row_and_column";
+    const Expr count = problem.extent(rows);
+    const Expr per_task = problem.named(
+        "rows_per_task",
+        min(ir::ceil_div(count, int64_t{2} * problem.target.processors), kLongestSum / 2));
+    rows.then(Level::Serial, per_task)
+        .then(Level::Grid, problem.named("tasks", ir::ceil_div(count, per_task)));
+  } else {
+    rows = problem.with_grid(rows);
+  }
+  schedule.layout.dimensions = {row, rows};
   return schedule;
 }
 

@@ -52,7 +52,7 @@ Expr bytes_moved(const Program& program, const Problem& problem, size_t first_pa
     const NodeId node =
         stream.is_store ? problem.nest().stores[stream.id].node : problem.nest()[stream.id].node;
     Expr& total = elements[{stream.is_store, stream.buffer}];
-    const Expr whole = product(program.graph[node].shape);
+    const Expr whole = node < 0 ? count : product(program.graph[node].shape);
     total = problem.example(total + count) < problem.example(whole) ? total + count : whole;
   }
   Expr bytes = 0;

@@ -77,7 +77,9 @@ class MergedGroup {
       return "their iteration spaces do not line up";
     }
     if (escapes(down_columns_, Span::Column)) return "a column's reduction is needed in every row";
-    if (!rules_.target.cooperative || !rules_.tuning.fuse_columns || !host_.has_contiguous_rows) {
+    const bool is_cpu = rules_.target.kind == Target::Kind::Cpu;
+    if (!(rules_.target.cooperative || is_cpu) || !rules_.tuning.fuse_columns ||
+        !host_.has_contiguous_rows) {
       return "rows and columns cannot be reduced in one kernel here";
     }
     int64_t bytes = 0;
@@ -94,7 +96,7 @@ class MergedGroup {
     };
     for (const auto& [id, accesses] : host_.reads) add_read(id);
     for (const passes::Access& read : growth_.reads) add_read(read.node);
-    if (std::max<int64_t>(bytes, 16) * count(Span::Column) > kColumnBytes) {
+    if (!is_cpu && std::max<int64_t>(bytes, 16) * count(Span::Column) > kColumnBytes) {
       return "the columns do not fit one block's registers";
     }
     return std::nullopt;
@@ -104,6 +106,10 @@ class MergedGroup {
     const Target& target = rules_.target;
     if (target.cooperative) return false;
     constexpr int kColumnsPerBlock = 64;
+    // Tall strips of a few columns would defeat a CPU's prefetcher, however many there are.
+    if (target.kind == Target::Kind::Cpu && !host_.has_contiguous_rows &&
+        count(Span::Column) > kColumnsPerBlock)
+      return true;
     const int64_t blocks = count(Span::Row) / (host_.has_contiguous_rows ? 1 : kColumnsPerBlock);
     return 2 * blocks * target.max_cluster <= target.processors;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "passes/arithmetic.h"
 #include "passes/axes.h"
@@ -83,21 +84,22 @@ class StepWriter {
         described.push_back(std::move(description));
       }
     }
-    if (!tuning_.fuse) {
+    if (tuning_.fuse) {
+      for (passes::PackedLaunch& packed :
+           passes::pack(std::move(kernels), is_small, target_, program_.graph.sizes)) {
+        std::vector<Explanation::Group> parts;
+        for (const int part : packed.parts) parts.push_back(std::move(described[part]));
+        add_step(add_kernel(std::move(packed.bound)), parts);
+      }
+    } else {
       for (size_t k = 0; k < kernels.size(); ++k)
         add_step(add_kernel(std::move(kernels[k])), {&described[k], 1});
-      return;
     }
-    for (passes::PackedLaunch& packed :
-         passes::pack(std::move(kernels), is_small, target_, program_.graph.sizes)) {
-      std::vector<Explanation::Group> parts;
-      for (const int part : packed.parts) parts.push_back(std::move(described[part]));
-      add_step(add_kernel(std::move(packed.bound)), parts);
-    }
+    add_sequels();
   }
 
  private:
-  struct Lowered {
+  struct Remembered {
     Signature signature;
     passes::BoundKernel bound;
     std::string schedule;
@@ -118,6 +120,17 @@ class StepWriter {
       return bound;
     }
 
+    const size_t first_partial = program_.buffers.size();
+    passes::BoundKernel bound = schedule_and_lower(std::move(nest), any_extent, description);
+    if (!any_extent && first_partial == program_.buffers.size()) {
+      lowered_[signature.key] = {signature, bound, description.schedule, description.bytes};
+    }
+    return bound;
+  }
+
+  passes::BoundKernel schedule_and_lower(LoopNest nest, bool any_extent,
+                                         Explanation::Group& description) {
+    const Sizes& sizes = program_.graph.sizes;
     Problem problem(program_, std::move(nest), target_, tuning_);
     Schedule schedule = choose_schedule(problem, any_extent);
     nest = problem.nest();
@@ -125,15 +138,22 @@ class StepWriter {
     verify(schedule, nest, sizes);
 
     const size_t first_partial = program_.buffers.size();
-    passes::BoundKernel bound = passes::lower(program_, nest, schedule, target_);
+    auto [bound, sequel] = passes::lower(program_, nest, schedule, target_);
     description.schedule = to_string(schedule, nest, sizes);
     description.bytes = bytes_moved(program_, problem, first_partial);
     bound.kernel.summary = summarize(program_, problem) + description.schedule;
     kScheduleLog.debug("{}", bound.kernel.summary);
-    if (!any_extent && first_partial == program_.buffers.size()) {
-      lowered_[signature.key] = {signature, bound, description.schedule, description.bytes};
+    if (sequel) sequels_.push_back(*std::move(sequel));
+    return std::move(bound);
+  }
+
+  void add_sequels() {
+    for (LoopNest& nest : std::exchange(sequels_, {})) {
+      passes::normalize_axes(nest);
+      Explanation::Group description;
+      add_step(add_kernel(schedule_and_lower(std::move(nest), false, description)),
+               {&description, 1});
     }
-    return bound;
   }
 
   /// Identical kernels are compiled once.
@@ -163,7 +183,8 @@ class StepWriter {
   const Target& target_;
   const Tuning& tuning_;
   Storage storage_;
-  std::map<Fingerprint, Lowered> lowered_;
+  std::vector<LoopNest> sequels_;
+  std::map<Fingerprint, Remembered> lowered_;
   std::map<Fingerprint, int> kernel_numbers_;
 };
 
@@ -173,6 +194,7 @@ Program plan_program(const Graph& optimized, const Target& target, const Tuning&
   Anchors anchors = choose_anchors(graph, tuning);
   const MemoryOrder order(graph);
   Fusion fusion = fuse(graph, anchors, order, target, tuning);
+  if (target.kind == Target::Kind::Cpu) walk_by_rows(graph, fusion, tuning);
   // Ordering may add copies, and so comes before memory is assigned.
   const std::vector<std::vector<int>> waves = order_groups(graph, anchors, fusion);
 

@@ -12,9 +12,6 @@ namespace {
 
 using namespace ir;
 
-/// As many strided rows as a hardware prefetcher follows at once.
-constexpr int64_t kLeastRows = 32;
-
 /// The operand with `axis` cut into chunks of `length`, and the last one padded with the identity.
 NodeId add_chunked_view(Graph& graph, const Node& reduction, int axis, int64_t length) {
   const NodeId operand = reduction.operands[0];
@@ -66,19 +63,18 @@ Graph split_reductions(const Graph& graph, const Target& target, const Tuning& t
     const auto is_reduced = [&](int axis) {
       return shape[axis] != 1 && std::ranges::count(reduce->axes, axis) > 0;
     };
-    const bool strides = !is_reduced(order.fastest_axis(operand));
+    if (!is_reduced(order.fastest_axis(operand))) return result.add(std::move(node));
     const std::vector<int> axes = order.order_of(operand);
     const int axis = *std::ranges::find_if(axes, is_reduced);
 
     const int64_t rows = example_elements(graph, id);
     const int64_t others =
         example_elements(graph, operand) / rows / graph.sizes.example(shape[axis]);
-    const int64_t wanted = strides ? std::max(chunk_elements / rows, kLeastRows) : chunk_elements;
-    const auto length =
-        static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(wanted / others, 1)));
+
+    const auto length = static_cast<int64_t>(
+        std::bit_floor<uint64_t>(std::max<int64_t>(chunk_elements / others, 1)));
     Sizes& sizes = result.sizes;
-    if ((!strides &&
-         sizes.prefer_at_most(target.processors, product(node.shape), "rows fill the threads")) ||
+    if (sizes.prefer_at_most(target.processors, product(node.shape), "rows fill the threads") ||
         sizes.prefer_at_most(product(shape), 4 * chunk_elements, "a reduction is small") ||
         sizes.prefer_at_most(shape[axis], 2 * length, "a reduction is short")) {
       return result.add(std::move(node));
@@ -86,6 +82,35 @@ Graph split_reductions(const Graph& graph, const Target& target, const Tuning& t
     return add_split(result, std::move(node), axis, length);
   });
   return passes::resolve_sizes(std::move(split));
+}
+
+void walk_by_rows(const Graph& graph, Fusion& fusion, const Tuning& tuning) {
+  // A hardware prefetcher follows this many strided rows at once.
+  constexpr int kFewRows = 16;
+  for (Group& group : fusion.groups) {
+    if (group.has_contiguous_rows ||
+        graph.sizes.example(extent_of(group.space, Span::Column)) <= kFewRows ||
+        graph.sizes.example(extent_of(group.space, Span::Full)) <= tuning.held_bytes) {
+      continue;
+    }
+    std::set<NodeId> reductions;
+    std::ranges::copy_if(group.inside, std::inserter(reductions, reductions.end()),
+                         [&](NodeId id) { return graph[id].as<Reduce>() != nullptr; });
+    const auto finds_position = [&](NodeId id) {
+      return graph[id].as<Reduce>()->combiner >= Combiner::ArgMax;
+    };
+    const auto placement_of = [&](NodeId id) {
+      return group.members.contains(id) ? &group.members.at(id) : nullptr;
+    };
+    if (std::ranges::any_of(reductions, finds_position) ||
+        escapes_span(graph, group.inside, placement_of, fusion.sources, reductions, Span::Row)) {
+      continue;
+    }
+    for (LoopNest::Axis& axis : group.space) axis.reduced = !axis.reduced;
+    for (auto& [id, placement] : group.members) {
+      if (placement.span == Span::Row) placement.span = Span::Column;
+    }
+  }
 }
 
 }  // namespace polywell::scheduler

@@ -33,10 +33,11 @@ bool has_contiguous_rows(const Problem& problem) {
 
 Schedule choose_schedule(Problem& problem, bool any_extent) {
   const bool is_cpu = problem.target.kind == Target::Kind::Cpu;
-  if (reduces_columns(problem.nest())) return schedule_rows_and_columns(problem);
+  if (reduces_columns(problem.nest()))
+    return is_cpu ? schedule_cpu_rows(problem, true) : schedule_rows_and_columns(problem);
   if (axes_of(problem.nest(), Span::Column) != 0) {
     if (has_contiguous_rows(problem))
-      return is_cpu ? schedule_cpu_rows(problem) : schedule_rows(problem);
+      return is_cpu ? schedule_cpu_rows(problem, false) : schedule_rows(problem);
     return is_cpu ? schedule_cpu_outer(problem) : schedule_outer(problem);
   }
   if (std::optional<Schedule> transposed = schedule_transpose(problem))

@@ -70,7 +70,8 @@ class Planner {
   Group start_kernel(NodeId id) const {
     Group group = builder_.start(id);
     if (graph_[id].as<Reduce>() != nullptr) {
-      group.has_contiguous_rows = group.space[order_.fastest_axis(graph_[id].operands[0])].reduced;
+      group.fastest_axis = order_.fastest_axis(graph_[id].operands[0]);
+      group.has_contiguous_rows = group.space[group.fastest_axis].reduced;
     }
     return group;
   }

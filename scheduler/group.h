@@ -17,6 +17,7 @@ namespace polywell::scheduler {
 struct Group {
   bool is_call = false;
   Space space;
+  int fastest_axis = 0;  ///< In the memory that a reduction reads.
   /// Whether the reduced axes are the ones that are contiguous in memory.
   bool has_contiguous_rows = false;
   std::map<ir::NodeId, passes::Placement> members;

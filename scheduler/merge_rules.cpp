@@ -114,19 +114,16 @@ class MergedGroup {
     return 2 * blocks * target.max_cluster <= target.processors;
   }
 
-  /// Whether an output that moves in would be contiguous along the wrong kind of axis.
+  /// Whether an output that moves in would have each lane write a sector of its own.
   bool stores_across_threads() const {
     return std::ranges::any_of(graph_.outputs, [&](const Output& output) {
       const auto moved = growth_.members.find(output.node);
       if (moved == growth_.members.end() || moved->second.span != Span::Full) return false;
       const Expr offset = dot(moved->second.access.index,
                               passes::strides_in_order(graph_[output.node].shape, output.order));
-      for (int axis = 0; axis < std::ssize(host_.space); ++axis) {
-        if (std::abs(passes::example_stride(offset, axis, graph_.sizes)) == 1) {
-          return host_.space[axis].reduced != host_.has_contiguous_rows;
-        }
-      }
-      return false;
+      constexpr int kSectorBytes = 32;
+      const int64_t stride = passes::example_stride(offset, host_.fastest_axis, graph_.sizes);
+      return std::abs(stride) * size_of(graph_[output.node].dtype) > kSectorBytes;
     });
   }
 

@@ -86,8 +86,9 @@ ir::Kernel kernel_for(DType dtype, int lanes, const std::vector<Case>& ops, int 
 
 void run(const ir::Kernel& kernel, int64_t blocks, const std::vector<Array>& arrays,
          Device device) {
+  const compiler::DiskCache no_cache({}, false);
   const runtime::Kernel built =
-      compiler::BackEnd(device.target(), false, {}).compile({&kernel, 1})[0];
+      compiler::BackEnd(device.target(), false, {}, no_cache).compile({&kernel, 1})[0];
   std::vector<void*> pointers;
   for (const Array& array : arrays) pointers.push_back(array.data());
   if (device == Device::cpu()) {

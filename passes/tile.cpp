@@ -57,9 +57,11 @@ Mask Tile::instantiate(const Mask& mask, Copy copy, std::optional<int> lane) {
 
 Mask Tile::mask_of(int id, Copy copy, std::optional<int> lane) {
   Mask mask = instantiate(nest_[id].mask, copy, lane);
-  // Where a nest has one element, only the thread that may overwrite it reads it.
-  const DimensionSet dimensions =
-      nest_.axes.empty() ? at_.dimensions_of(Span::Full) : dimensions_[id];
+  DimensionSet dimensions = dimensions_[id];
+  if (nest_[id].kind == Kind::Load && std::ranges::count(lowering_.written, nest_[id].buffer) > 0) {
+    // Along a dimension without axes, only the thread that may overwrite an element reads it.
+    dimensions |= at_.dimensions_of(Span::Full) & ~at_.dimensions_of(~AxisSet{0});
+  }
   for (const Expr& bound : at_.bounds(dimensions, copy)) {
     mask.push_back(lane ? at_lane(bound, *lane) : bound);
   }

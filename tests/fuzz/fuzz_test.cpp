@@ -114,6 +114,9 @@ output v7, v8, v10, v13, v14, v15, v16, v17
 )",
      .device = "sm_90",
      .schedule = 94},
+    // The spare threads beside a single row read what its own thread overwrote.
+    {.text = "input x: bf16[4] = 2\nupdate x = sum(x * x, 0, true)", .device = "sm_86"},
+    {.text = "input x: f32[] = 2\nupdate x = x + 1", .device = "sm_86"},
 };
 
 TEST(Fuzz, PastFaultsStayFixed) {

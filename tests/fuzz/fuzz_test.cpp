@@ -46,18 +46,21 @@ class LastWords {
 /// Scheduling and lowering cost little beside NVRTC and LLVM, and verify what they make.
 void lower_for_other_targets(const Case& subject, uint64_t seed) {
   const ir::Graph graph = tools::Workload::parse(subject.text, "fuzz.pw").graph();
-  for (const int sm : {75, 90}) {
+  for (const int sm : {0, 75, 90}) {
     try {
-      scheduler::make_program(graph, ir::cuda_target(sm), {.seed = seed + sm});
+      const ir::Target target = sm == 0 ? ir::cpu_target(4, 32) : ir::cuda_target(sm);
+      scheduler::make_program(graph, target, {.seed = seed + sm});
     } catch (const Error& error) {
-      const Case other{subject.text, "sm_" + std::to_string(sm), 0, seed + sm};
+      const Case other{subject.text, sm == 0 ? "cpu" : "sm_" + std::to_string(sm), 0, seed + sm};
       ADD_FAILURE() << "seed " << seed << ": " << error.what() << "\n" << to_string(shrink(other));
       return;
     }
   }
 }
 
-void search(uint64_t first, uint64_t count) {
+enum class Depth : uint8_t { Lower, Run };
+
+void search(uint64_t first, uint64_t count, Depth depth) {
   Settings quiet = settings();
   quiet.cache = false;
   quiet.dump_dir = scratch_folder();
@@ -70,7 +73,7 @@ void search(uint64_t first, uint64_t count) {
       subject = generate(seed);
     }
     const LastWords last_words(label + to_string(subject));
-    if (find_fault(subject).empty()) {
+    if (depth == Depth::Lower || find_fault(subject).empty()) {
       lower_for_other_targets(subject, seed);
     } else {
       const Case small = shrink(subject);
@@ -126,10 +129,15 @@ TEST(Fuzz, PastFaultsStayFixed) {
   }
 }
 
-TEST(Fuzz, RandomGraphsMatchTheReference) { search(0, 40); }
+TEST(Fuzz, RandomGraphsMatchTheReference) { search(0, 40, Depth::Run); }
 
 TEST(LongFuzz, RandomGraphsMatchTheReference) {
-  search(variable("POLYWELL_FUZZ_FIRST", 40), variable("POLYWELL_FUZZ_COUNT", 2000));
+  search(variable("POLYWELL_FUZZ_FIRST", 40), variable("POLYWELL_FUZZ_COUNT", 2000), Depth::Run);
+}
+
+TEST(LongFuzz, RandomGraphsLower) {
+  search(variable("POLYWELL_FUZZ_FIRST", 100000), variable("POLYWELL_FUZZ_COUNT", 10000),
+         Depth::Lower);
 }
 
 }  // namespace

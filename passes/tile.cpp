@@ -58,8 +58,10 @@ Mask Tile::instantiate(const Mask& mask, Copy copy, std::optional<int> lane) {
 Mask Tile::mask_of(int id, Copy copy, std::optional<int> lane) {
   Mask mask = instantiate(nest_[id].mask, copy, lane);
   DimensionSet dimensions = dimensions_[id];
-  if (nest_[id].kind == Kind::Load && std::ranges::count(lowering_.written, nest_[id].buffer) > 0) {
-    // Along a dimension without axes, only the thread that may overwrite an element reads it.
+  if (nest_[id].kind == Kind::Position ||
+      std::ranges::count(lowering_.written, nest_[id].buffer) > 0) {
+    // Along a dimension without axes, only the thread that may overwrite an element reads it, and
+    // so only that thread's positions mean anything.
     dimensions |= at_.dimensions_of(Span::Full) & ~at_.dimensions_of(~AxisSet{0});
   }
   for (const Expr& bound : at_.bounds(dimensions, copy)) {

@@ -120,6 +120,9 @@ output v7, v8, v10, v13, v14, v15, v16, v17
     // The spare threads beside a single row read what its own thread overwrote.
     {.text = "input x: bf16[4] = 2\nupdate x = sum(x * x, 0, true)", .device = "sm_86"},
     {.text = "input x: f32[] = 2\nupdate x = x + 1", .device = "sm_86"},
+    // Those threads see zeros instead, which must not count as a bad index.
+    {.text = "input t: i64[4]\ninput i: i64[1] = 2\nupdate i = index_select(t, 0, i - 1)",
+     .device = "sm_86"},
 };
 
 TEST(Fuzz, PastFaultsStayFixed) {

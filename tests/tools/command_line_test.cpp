@@ -148,6 +148,19 @@ TEST_F(Command, BenchOnTheSimulatorCountsAndNeverTimes) {
   EXPECT_FALSE(wider.contains("median_ms"));
 }
 
+#if POLYWELL_LLVM
+TEST_F(Command, BenchOnACpuTimesTunesAndPlots) {
+  write("sum.pw", kSumGraph);
+  const Parsed row =
+      json_of("bench sum.pw --device cpu --repeats 3 --tune --plot p.svg")["graphs"][0];
+  EXPECT_NEAR(row["gb_per_s"].get<double>() * row["median_ms"].get<double>() * 1e6, 64 * 1025 * 4,
+              1);
+  EXPECT_GT(row["copy_gb_per_s"].get<double>(), 0);
+  EXPECT_TRUE(row.contains("tuned_variant"));
+  EXPECT_THAT(read_file(folder_ + "/p.svg"), HasSubstr(">sum<"));
+}
+#endif
+
 TEST_F(Command, OpsAndDoctorReport) {
   EXPECT_THAT(output_of("ops"), HasSubstr("softmax(input, dim"));
   EXPECT_EQ(json_of("doctor")["sim"]["ok"], true);

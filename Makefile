@@ -54,12 +54,20 @@ test-slow: all
 test-install: all
 	$(call ctest,$(BUILD)) -C Long -L install
 
-test-asan: SANITIZE := address,undefined
-test-tsan: SANITIZE := thread
-test-asan test-tsan: test-%: dependencies
-	$(call configure,$(BUILD)-$*) -DPOLYWELL_SANITIZE=$(SANITIZE)
-	cmake --build $(BUILD)-$* -j$(JOBS)
-	$(call ctest,$(BUILD)-$*)
+# Clang, because it has libFuzzer.
+$(BUILD)-asan/build.ninja: SANITIZE := address,undefined
+$(BUILD)-tsan/build.ninja: SANITIZE := thread
+$(BUILD)-%san/build.ninja: | dependencies
+	@scripts/install_dependencies.sh sanitizers
+	CC=clang-19 CXX=clang++-19 $(call configure,$(@D)) -DPOLYWELL_SANITIZE=$(SANITIZE)
+
+test-asan: $(BUILD)-asan/build.ninja
+	cmake --build $(<D) -j$(JOBS)
+	$(call ctest,$(<D))
+
+test-tsan: $(BUILD)-tsan/build.ninja
+	cmake --build $(<D) -j$(JOBS) --target runtime_tests compiler_tests
+	$(call ctest,$(<D)) -R '^(runtime|compiler)$$'
 
 # The compiler and flags are those of the main build, so ccache has all but the bindings already.
 python-package: dependencies

@@ -16,6 +16,9 @@ namespace {
 
 using Kind = Statement::Kind;
 
+/// A prime, so that the rows of a repeated example still differ.
+constexpr int64_t kExamplePeriod = 1'000'003;
+
 std::string stem_of(std::string_view path) {
   path.remove_prefix(path.find_last_of('/') + 1);
   return std::string(path.substr(0, path.rfind('.')));
@@ -79,8 +82,12 @@ class Walk {
 
   ir::Graph example(const Statement& input) {
     return at(input, [&] {
+      ir::Shape extents = shape_of(input);
+      if (!input.value && frontend::example(ir::product(extents)) > kExamplePeriod) {
+        extents = {kExamplePeriod};
+      }
       Shape shape;
-      for (const ir::Expr& extent : shape_of(input)) shape.push_back(Trace::size_of(extent));
+      for (const ir::Expr& extent : extents) shape.push_back(Trace::size_of(extent));
       Value value;
       if (input.value) {
         value = as_tensor("example", scope_.evaluate(*input.value), input, input.dtype);
@@ -90,7 +97,7 @@ class Walk {
         value = apply("randint", {input.dtype == boolean ? 2 : 10, shape}, input);
       }
       const Val typed = convert(Argument("example", value).operand(), input.dtype);
-      const Tensor result = trace_.tensor_of(broadcast(typed, shape_of(input)));
+      const Tensor result = trace_.tensor_of(broadcast(typed, extents));
       return trace_.finish({{input.names[0], result}}).graph;
     });
   }

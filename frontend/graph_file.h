@@ -41,7 +41,8 @@ class GraphFile {
 
   /// A graph without arguments, whose one output is the example value of the input at that position
   /// (0-dim f64 or i64 for a scalar). Under one seed, its random numbers are independent of those
-  /// of the other examples and of the graph itself.
+  /// of the other examples and of the graph itself. Where the file gives no example for a large
+  /// input, the output is a shorter row, for the caller to repeat.
   ir::Graph example(int input, const SizeValues& sizes = {}) const;
 
  private:

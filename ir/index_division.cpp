@@ -223,7 +223,7 @@ Expr operator/(const Expr& a, const Expr& divisor) {
 Expr operator%(const Expr& a, const Expr& divisor) {
   check_divisor(divisor);
   if (divisor == 1) return 0;
-  const Expr rest = long_division(a, divisor).rest;
+  Expr rest = long_division(a, divisor).rest;
   if (rest.constant() && divisor.constant()) return rest;
   if (const auto quotient = sole_quotient(rest, divisor)) return rest - *quotient * divisor;
   if (const auto digits = split_low_digit(rest, divisor)) {

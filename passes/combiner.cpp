@@ -121,8 +121,7 @@ State Accumulator::gather(std::span<const Item> items, bool folds) const {
                                                        b_->type(item.value).lanes)};
         states.push_back(item.valid ? keep_if(*item.valid, state) : state);
       }
-      const State best = combine_pairwise<State>(
-          states, [&](const State& a, const State& b) { return merge(a, b); });
+      const State best = merge_all(states);
       return folds ? fold_lanes(best) : best;
     }
     default: return {total(static_cast<Combiner>(fold_), items, folds, itself)};
@@ -165,6 +164,10 @@ State Accumulator::merge(const State& a, const State& b) const {
     case Fold::ArgMin: return merge_positions(a, b);
     default: return {b_->map(op_of(static_cast<Combiner>(fold_), dtype_), {a[0], b[0]})};
   }
+}
+
+State Accumulator::merge_all(std::span<const State> states) const {
+  return combine_pairwise(states, [&](const State& a, const State& b) { return merge(a, b); });
 }
 
 State Accumulator::fold_lanes(State state) const {

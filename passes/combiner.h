@@ -36,6 +36,7 @@ class Accumulator {
   ir::ValueId add(ir::ValueId state, ir::ValueId value) const;
 
   State merge(const State& a, const State& b) const;
+  State merge_all(std::span<const State> states) const;
   State fold_lanes(State state) const;
 
   /// `state` where `valid`, else the identity.

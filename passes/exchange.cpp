@@ -64,10 +64,77 @@ void Exchange::collect(std::span<Partial> partials, int entries, const Reader& r
   shuffle(partials, lanes);
 }
 
+/// For states that are vectors, which would be costly for every warp to merge. Each lane of each
+/// vector is a column in shared memory, and one thread merges it for all.
+void Exchange::merge_warps_by_column(std::span<Partial> partials, int warps) {
+  const int vectors = block_threads_ / threads_.extent;
+  const int lanes = lanes_of(partials[0], 0);
+  const Expr position = at_.digit(dimension_, Level::Thread);
+  Arrays of_warps;
+  Arrays merged;
+  for (const Partial& partial : partials) {
+    of_warps.emplace_back();
+    merged.emplace_back();
+    for (const ValueId part : partial.state) {
+      const Type type = b_.type(part);
+      const int64_t row = int64_t{vectors} * type.lanes;
+      const int64_t slots = row / lowering_.slot_piece(type.dtype, type.lanes);
+      of_warps.back().push_back(b_.shared_array(type.dtype, warps * row, "of_warp"));
+      merged.back().push_back(b_.shared_array(type.dtype, row, "merged"));
+      lowering_.store_slot(of_warps.back().back(),
+                           position / lanes_in_warp_ * slots + other_threads(), vectors, part,
+                           {-(position % lanes_in_warp_)});
+    }
+  }
+  b_.perform(Opcode::BlockBarrier);
+
+  b_.begin_if(lowering_.indices.test({vectors * lanes - 1 - at_.thread()}));
+  for (size_t p = 0; p < partials.size(); ++p) {
+    const State& own = partials[p].state;
+    // Threads take the columns in the order in which `store_slot` lays them out.
+    const int piece = lowering_.slot_piece(b_.type(own[0]).dtype, lanes);
+    const Expr vector = at_.thread() / piece % vectors;
+    const Expr lane = at_.thread() / (piece * vectors) * piece + at_.thread() % piece;
+    const auto place = [&](size_t k, int warp) {
+      const Type type = b_.type(own[k]);
+      const int width = lowering_.slot_piece(type.dtype, type.lanes);
+      const Expr column =
+          type.lanes == 1 ? vector : (lane / width * vectors + vector) * width + lane % width;
+      return column + warp * vectors * type.lanes;
+    };
+    std::vector<State> states(warps);
+    for (int warp = 0; warp < warps; ++warp) {
+      for (size_t k = 0; k < own.size(); ++k) {
+        states[warp].push_back(lowering_.load_slot(of_warps[p][k], place(k, warp), 1, 1));
+      }
+    }
+    const State total = partials[p].accumulator.merge_all(states);
+    for (size_t k = 0; k < own.size(); ++k) {
+      lowering_.store_slot(merged[p][k], place(k, 0), 1, total[k],
+                           lanes_of(partials[p], k) == 1 ? Mask{-lane} : Mask{});
+    }
+  }
+  b_.end_region();
+  b_.perform(Opcode::BlockBarrier);
+
+  for (size_t p = 0; p < partials.size(); ++p) {
+    for (size_t k = 0; k < partials[p].state.size(); ++k) {
+      partials[p].state[k] = b_.label(
+          lowering_.load_slot(merged[p][k], other_threads(), vectors, lanes_of(partials[p], k)),
+          partials[p].name);
+    }
+  }
+}
+
 void Exchange::across_threads(std::span<Partial> partials) {
   shuffle(partials, lanes_in_warp_);
   const int warps = threads_.extent / lanes_in_warp_;
   if (warps == 1) return;
+  // With fewer warps, a second barrier would cost more than it saves.
+  const int lanes = lanes_of(partials[0], 0);
+  if (warps >= 4 && lanes > 1 && lanes <= threads_.extent) {
+    return merge_warps_by_column(partials, warps);
+  }
 
   // A slot is a thread's number without the digits that the shuffles have settled.
   const int one_set = block_threads_ / lanes_in_warp_;

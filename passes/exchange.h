@@ -42,6 +42,7 @@ class Exchange {
 
   void shuffle(std::span<Partial> partials, int lanes);
   void collect(std::span<Partial> partials, int entries, const Reader& read);
+  void merge_warps_by_column(std::span<Partial> partials, int warps);
   ir::Expr other_threads() const;
   int lanes_of(const Partial& partial, size_t part) const;
 

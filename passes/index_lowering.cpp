@@ -87,7 +87,7 @@ ValueId IndexLowering::lower_sum(const Expr& sum) {
   if (!sum.has_axes()) return size_parameter(sum);
 
   ValueId total = b_.index_constant(0);
-  for (auto [scale, rest] : group_by_sizes(sum)) {
+  for (const auto& [scale, rest] : group_by_sizes(sum)) {
     if (scale != 1) {
       // The host takes the common factor: row * H, not row * 8 * (H / 8).
       const int64_t factor = known_factor(rest);

@@ -103,7 +103,7 @@ class Simplifier {
   NodeId simplify(Node node) {
     if (node.as<Input>() != nullptr || node.as<External>() != nullptr) return intern(node);
     if (has_no_elements(node)) return filled(node, Number::of(node.dtype, 0));
-    if (node.as<Iota>() != nullptr) return simplify_iota(std::move(node));
+    if (node.as<Iota>() != nullptr) return simplify_iota(node);
     if (node.as<Map>() != nullptr) return simplify_map(std::move(node));
     if (node.as<Reindex>() != nullptr) return simplify_view(std::move(node));
     if (node.as<Reduce>() != nullptr) return simplify_reduction(std::move(node));
@@ -114,7 +114,7 @@ class Simplifier {
     return intern(std::move(node));
   }
 
-  NodeId simplify_iota(Node node) {
+  NodeId simplify_iota(const Node& node) {
     const Expr& value = node.as<Iota>()->value;
     if (node.dtype == boolean && provably_nonnegative(value)) {
       return filled(node, Number::of(boolean, 1));

@@ -29,7 +29,7 @@ struct Source {
   std::shared_ptr<const HostTensor> owner;  ///< Of `memory`, unless that is an argument's.
 };
 
-Source in_memory(HostView view, std::shared_ptr<const HostTensor> owner = {}) {
+Source in_memory(HostView view, const std::shared_ptr<const HostTensor>& owner = {}) {
   if (view.strides == strides_of({.sizes = view.sizes})) view.strides.clear();
   return {[view, owner](int64_t first, std::span<Element> out) { load(view, first, out); }, 0, view,
           owner};

@@ -44,6 +44,7 @@ struct Driver {
 
   /// Null on the real driver.
   struct {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is being declared.
 #define POLYWELL_MEMBER(name) decltype(&polywell_sim_##name) name = nullptr;
     POLYWELL_SIMULATOR_FUNCTIONS(POLYWELL_MEMBER)
 #undef POLYWELL_MEMBER

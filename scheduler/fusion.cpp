@@ -29,7 +29,7 @@ class Planner {
         order_(order),
         tuning_(tuning),
         builder_(graph, anchors),
-        rules_{graph, anchors, target, tuning, result_.sources},
+        rules_{graph, anchors, order, target, tuning, result_.sources},
         group_of_(graph.nodes.size(), -1),
         readers_(graph.nodes.size()) {
     result_.sources.resize(graph.nodes.size());

@@ -105,7 +105,7 @@ class LongRows {
     const int slots = block_threads / std::max(kWarp / kept_.count(Level::Thread), 1);
     const int64_t one_exchange =
         state_bytes * (std::max(slots * kept_.count(Level::Vector), kWarp));
-    return std::min(target_.shared_per_block, tuning_.shared_limit) - 2 * one_exchange - 256;
+    return std::min(target_.shared_per_block, tuning_.shared_limit) - 3 * one_exchange - 256;
   }
 
   int choose_cluster() const {
@@ -133,24 +133,29 @@ class LongRows {
     const int64_t vectors = ceil_div(row_bytes_, blocks * reduced_.tile() * column_bytes_);
     int best = most_unroll();
     const auto padded = [&](int unroll) { return ceil_div(vectors, unroll) * unroll; };
+    const auto fits = [&](int unroll) {
+      return padded(unroll) * reduced_.tile() * column_bytes_ <= room(block_threads);
+    };
     for (int unroll = best - 1; 2 * unroll >= most_unroll(); --unroll) {
-      if (padded(unroll) * 10 < padded(best) * 9) best = unroll;
+      if (padded(unroll) * 10 < padded(best) * 9 || !fits(best)) best = unroll;
     }
-    const bool fits = padded(best) * reduced_.tile() * column_bytes_ <= room(block_threads);
-    return fits && !reused_.empty() ? std::optional(best) : std::nullopt;
+    return fits(best) && !reused_.empty() ? std::optional(best) : std::nullopt;
   }
 
   /// Appends the digits after Thread, and says whether the row is held.
   bool finish(Level level, const std::function<Expr()>& count_blocks, int64_t example_blocks) {
-    const std::optional<int> unroll =
-        unroll_to_hold(example_blocks, reduced_.count(Level::Thread) * kept_.count(Level::Thread));
+    const int block_threads = reduced_.count(Level::Thread) * kept_.count(Level::Thread);
+    const std::optional<int> unroll = unroll_to_hold(example_blocks, block_threads);
     reduced_.then(Level::Unroll, unroll.value_or(most_unroll()));
     const Expr blocks = count_blocks();
     const Expr iterations = problem_.named("steps", ir::ceil_div(steps(), blocks));
     reduced_.then(level, blocks).then(Level::Serial, iterations);
     if (!unroll) {
+      const int64_t holdable = room(block_threads) / (reduced_.tile() * column_bytes_) *
+                               reduced_.tile() * example_blocks;
+      const int64_t length = problem_.example(problem_.extent(reduced_));
       sizes_.prefer_at_most(problem_.padded_extent(reduced_),
-                            problem_.example(problem_.extent(reduced_)) / 2,
+                            holdable < length ? std::max(holdable, length / 2) : length / 2,
                             "a row is too long to hold");
       return false;
     }

@@ -36,7 +36,8 @@ class MergedGroup {
     if (lacks_parallelism() && escapes(along_rows_, Span::Row)) {
       return "there are too few rows to fill the machine, and blocks cannot wait for each other";
     }
-    if (stores_across_threads()) return "the result is transposed, which takes a kernel of its own";
+    if (scatters_an_output()) return "the result is transposed, which takes a kernel of its own";
+    if (scatters_a_large_read()) return "an operand is transposed, which takes a kernel of its own";
     return std::nullopt;
   }
 
@@ -114,16 +115,28 @@ class MergedGroup {
     return 2 * blocks * target.max_cluster <= target.processors;
   }
 
-  /// Whether an output that moves in would have each lane write a sector of its own.
-  bool stores_across_threads() const {
+  /// Whether each lane would touch a sector of its own in that node.
+  bool is_scattered(NodeId id, const Expr& offset) const {
+    constexpr int kSectorBytes = 32;
+    const int64_t stride = passes::example_stride(offset, host_.fastest_axis, graph_.sizes);
+    return std::abs(stride) * size_of(graph_[id].dtype) > kSectorBytes;
+  }
+
+  bool scatters_an_output() const {
     return std::ranges::any_of(graph_.outputs, [&](const Output& output) {
       const auto moved = growth_.members.find(output.node);
       if (moved == growth_.members.end() || moved->second.span != Span::Full) return false;
-      const Expr offset = dot(moved->second.access.index,
-                              passes::strides_in_order(graph_[output.node].shape, output.order));
-      constexpr int kSectorBytes = 32;
-      const int64_t stride = passes::example_stride(offset, host_.fastest_axis, graph_.sizes);
-      return std::abs(stride) * size_of(graph_[output.node].dtype) > kSectorBytes;
+      const auto strides = passes::strides_in_order(graph_[output.node].shape, output.order);
+      return is_scattered(output.node, dot(moved->second.access.index, strides));
+    });
+  }
+
+  bool scatters_a_large_read() const {
+    return std::ranges::any_of(growth_.reads, [&](const passes::Access& read) {
+      if (2 * example_elements(graph_, read.node) <= count(Span::Full)) return false;
+      const auto strides =
+          passes::strides_in_order(graph_[read.node].shape, rules_.order.order_of(read.node));
+      return is_scattered(read.node, dot(read.index, strides));
     });
   }
 

@@ -9,6 +9,7 @@ namespace polywell::scheduler {
 struct MergeRules {
   const ir::Graph& graph;
   const Anchors& anchors;
+  const MemoryOrder& order;
   const ir::Target& target;
   const Tuning& tuning;
   const std::vector<std::vector<ir::NodeId>>& sources;

@@ -122,7 +122,7 @@ Layouts square_tile(const Problem& problem, const Side& blocked, const Side& lin
 
 /// On a CPU a tile is turned in registers. Clusters of tiles share cache lines and pages.
 Layouts register_tile(const Problem& problem, const Side& blocked, const Side& linear,
-                      Dimension along, Dimension across) {
+                      const Dimension& along, const Dimension& across) {
   constexpr int kTilesTogether = 4;
   const int width = problem.choose_vector(along, blocked.streams);
   const int height = problem.choose_vector(across, linear.streams);
@@ -177,9 +177,10 @@ std::optional<Schedule> schedule_transpose(const Problem& problem) {
   const Dimension along =
       remaining_axes(problem, (other_is_short ? main_run : other_run).axes, across);
   const bool is_cpu = problem.target.kind == Target::Kind::Cpu;
-  Layouts layouts = (main_is_short || other_is_short ? short_tile
-                     : is_cpu                        ? register_tile
-                              : square_tile)(problem, blocked, linear, along, across);
+  Layouts layouts = main_is_short || other_is_short
+                        ? short_tile(problem, blocked, linear, along, across)
+                    : is_cpu ? register_tile(problem, blocked, linear, along, across)
+                             : square_tile(problem, blocked, linear, along, across);
   if (other_is_short) std::swap(layouts.blocked, layouts.linear);
 
   const int tile = layouts.linear.count(Level::Vector) * layouts.linear.count(Level::Unroll) *

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a Makefile target lacks: `build`, `lint` or `python`. It says so first.
+# Installs what a Makefile target lacks: `build`, `lint`, `sanitizers` or `python`. It says so first.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -59,9 +59,10 @@ case "${1:-}" in
     has_cuda || install_cuda_wheels
     ;;
   lint) install_packages clang-format-19 clang-tidy-19 ;;
+  sanitizers) install_packages clang-19 libclang-rt-19-dev libomp-19-dev llvm-19 ;;
   python) install_packages python3-venv python3-dev ;;
   *)
-    echo "usage: $0 build|lint|python" >&2
+    echo "usage: $0 build|lint|sanitizers|python" >&2
     exit 2
     ;;
 esac

@@ -21,9 +21,8 @@ std::pair<std::string, std::vector<int64_t>> parse_sizes(const std::string& flag
   bool valid = split != std::string::npos && split > 0;
   std::vector<int64_t> values;
   for (const std::string_view item : split_list(std::string_view(text).substr(split + 1))) {
-    const char* end = item.data() + item.size();
-    const auto parsed = std::from_chars(item.data(), end, values.emplace_back());
-    valid = valid && parsed.ec == std::errc() && parsed.ptr == end && values.back() >= 0;
+    const auto parsed = std::from_chars(item.begin(), item.end(), values.emplace_back());
+    valid = valid && parsed.ec == std::errc() && parsed.ptr == item.end() && values.back() >= 0;
   }
   if (!valid || values.empty() || (!many && values.size() > 1)) {
     throw CLI::ValidationError(

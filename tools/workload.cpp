@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cstring>
+
 #include "reference/evaluate.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -24,6 +26,16 @@ HostTensor in_declared_dtype(HostTensor given, const frontend::Parameter& parame
     fail("input {} holds values that do not fit {}", parameter.name, name_of(parameter.dtype));
   }
   return converted;
+}
+
+HostTensor repeated(HostTensor pattern, const std::vector<int64_t>& sizes) {
+  if (pattern.sizes == sizes) return pattern;
+  HostTensor whole = HostTensor::zeros(pattern.dtype, sizes);
+  for (size_t at = 0; at < whole.bytes.size(); at += pattern.bytes.size()) {
+    std::memcpy(&whole.bytes[at], pattern.bytes.data(),
+                std::min(pattern.bytes.size(), whole.bytes.size() - at));
+  }
+  return whole;
 }
 
 }  // namespace
@@ -87,7 +99,8 @@ std::vector<HostTensor> Workload::inputs(NamedTensors given, uint64_t seed) cons
       values.push_back(in_declared_dtype(std::move(found->second), parameter));
     } else {
       const ir::Graph example = file_.example(static_cast<int>(values.size()), sizes_);
-      values.push_back(std::move(reference::evaluate(example, {}, {.seed = seed}).outputs[0]));
+      reference::Results drawn = reference::evaluate(example, {}, {.seed = seed});
+      values.push_back(repeated(std::move(drawn.outputs[0]), parameter.sizes));
     }
   }
   return values;

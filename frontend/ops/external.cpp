@@ -41,7 +41,7 @@ Val batched_product(Val a, Val b) {
   const ir::Shape left = a.shape(), right = b.shape();
   const ir::Shape batch = broadcast_shapes(batch_of(left), batch_of(right));
   ir::Expr rows = left[left.size() - 2], count = ir::product(batch);
-  const ir::Expr inner = left.back(), columns = right.back();
+  const ir::Expr &inner = left.back(), &columns = right.back();
   const auto in_batch = [&](const ir::Expr& height, const ir::Expr& width) {
     ir::Shape shape = batch;
     shape.insert(shape.end(), {height, width});

@@ -155,6 +155,25 @@ TEST(LongFusion, TakesMoreArgumentsThanOneLaunchHolds) {
   EXPECT_EQ(floats(plan(arguments)[0])[7], 7 * kCount);
 }
 
+TEST(Fusion, StepsAListOfTensorsOfAnySizesInFewLaunches) {
+  constexpr int kCount = 200;
+  const Fusion step([](const std::vector<Tensor>& tensors) {
+    for (int k = 0; k < kCount; ++k) update(tensors[k], tensors[k] * 2 + tensors[kCount + k]);
+  });
+  for (const int growth : {37, 41}) {
+    std::vector<Array> arrays;
+    for (int k = 0; k < 2 * kCount; ++k) arrays.push_back(ramp({2 + k % kCount * growth}, k));
+    const std::vector<Argument> arguments(arrays.begin(), arrays.end());
+    step(arguments);
+    EXPECT_LE(step.plan(arguments).launches(arguments).size(), 3);
+    for (int k = 0; k < kCount; ++k) {
+      const Floats values = floats(arrays[k]);
+      EXPECT_EQ(values.back(), 3 * ((values.size() - 1) % 251 + k) + kCount) << k;
+    }
+  }
+  EXPECT_EQ(step.compilations(), 1);
+}
+
 TEST(Fusion, NamesAWrongArgument) {
   const Fusion fusion =
       Fusion::parse("size N = 4\ninput x: f32[N]\ninput k: int = 1\ny = x * k\noutput y\n");

@@ -79,7 +79,7 @@ void search(uint64_t first, uint64_t count, Depth depth) {
       const Case small = shrink(subject);
       ADD_FAILURE() << label << find_fault(small) << "\n" << to_string(small);
     }
-    if ((seed + 1 - first) % 20 == 0) std::cout << label << "done" << std::endl;
+    if ((seed + 1 - first) % 100 == 0) std::cerr << label << "done\n";
   }
 }
 

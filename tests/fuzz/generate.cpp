@@ -66,13 +66,22 @@ const std::vector<Forms> kForms = {
         "bitcast($a, i8)", "dropout($a, 0.5)", "$a + floor(rand_like(cast($a, f32)) * 4)",
         "$a + arange(size($a, -1)) % 5", "$a * eye(size($a, -2), size($a, -1))",
         "full_like($a, $i)", "$a[..., None] * tensor([1, -2, 3])", "$a[..., None] + flatten($z)",
-        "matmul($a, transpose($a, -1, -2))"}},
+        "matmul($a, transpose($a, -1, -2))", "$a | $b", "$a << 2", "minimum($a, $b)",
+        "addcmul($a, $b, $c, value=2)", "lerp(cast($a, f32), cast($b, f32), 2)", "$a ** 2",
+        "div($a, $m, rounding_mode=\"trunc\")", "round($a / 4)", "ceil($a / 2)",
+        "threshold_backward($a, $b, $i)", "tanh_backward(cast($a, f32), cast($b, f32))",
+        "foreach_add([$a, $z], $i)[1]", "foreach_mul([$a, $z], [$b, $z])[0]",
+        "isnan($a / $b)", "isinf(log(abs($a)))", "nan_to_num(floor($a / $b), 1, 2, 3)",
+        "native_dropout(cast($a, f32), 0.5)[1]"}},
     {5, Grade::Exact, Grade::Exact, {
         "sum($a, $D, $k)", "sum($a, $d, $k)", "sum($a * $b, $d, $k)", "sum($a)", "amax($a, $D, $k)",
         "amin($a, $d, $k)", "argmax($a, $d, $k)", "argmin($a, $D, $k)", "max($a, $d, $k)[1]",
         "any($a > 3, $D, $k)", "all($a, $d, $k)", "prod(($a > 0) * 2 - 1, $D, $k)",
         "$a - amax($a, $D, true)", "$a + sum($a, $d, true) % 7", "sum($a, $d) + sum($b, $e)",
         "sum($a - amin($a, $d, true), $e, $k)", "gather($a, $d, argmax($a, $d, true))",
+        "argmax($a / $b, $d, $k)", "isnan(amax($a / $b, $D, $k))", "isinf(sum(1 / abs($a), $d))",
+        "isnan(softmax(masked_fill(cast($a, f32), $a > 0, -inf), $d))",
+        "softmax_backward(cast($a, f32), cast(abs($a), f32), $d)",
         "nll_loss($a, cast($a[:, 0], i64) % size($a, 1), reduction=\"none\")"}},
     {3, Grade::Close, Grade::Close, {
         "softmax($a, $d)", "softmax(cast($a, f32) / 4, $d)", "1 - log_softmax($a, $d)",
@@ -82,11 +91,21 @@ const std::vector<Forms> kForms = {
         "rms_norm(abs($a), [size($a, -1)], eps=1.0)",
         "group_norm(cast($a, f32), $m, eps=1.0) + 8",
         "batch_norm(cast($a, f32), None, None, training=true, eps=1.0) + 8",
-        "abs($a) / (sum(abs($a), $D, true) + 1)"}},
+        "abs($a) / (sum(abs($a), $D, true) + 1)", "std($a, $D, keepdim=$k) + 1",
+        "instance_norm(cast($a, f32), eps=1.0) + 8",
+        "cross_entropy(cast($a, f32), arange(size($a, 0)) % size($a, 1), reduction=\"none\") + 1",
+        "log_softmax_backward(abs($a) / 64, log_softmax(cast($a, f32), $d), $d) + 16",
+        "instance_norm_backward(cast($a, f32), flip(cast($a, f32), $D), eps=1.0)[0] + 16",
+        "rms_norm_backward($a / 4, $a / 8, [size($a, -1)], ones_like($a[..., :1], f32))[0] + 16"}},
     {2, Grade::Close, Grade::Close, {
         "abs($a) + abs($b)", "abs($a * $b)", "abs($a) / (abs($b) + 1)", "sqrt(abs($a))",
         "sigmoid($a)", "exp($a / 8)", "tanh(abs($a))", "gelu(abs($a))", "sum(abs($a), $D, $k)",
-        "amax(abs($a), $D, $k)", "cast(abs($a), $f)", "abs($a) * rate"}},
+        "amax(abs($a), $D, $k)", "cast(abs($a), $f)", "abs($a) * rate", "rsqrt(abs($a) + 1)",
+        "log1p(abs($a))", "log2(abs($a) + 2)", "expm1(abs($a) / 16)", "erf(abs($a))",
+        "sin($a / 8) + 2", "cos($a / 8) + 2", "atan2(abs($a), abs($b) + 1)", "hypot($a / 2, $b / 2)",
+        "pow(abs($a) + 1, 0.7)", "asinh(abs($a))", "softplus($a / 2)", "silu(abs($a))",
+        "logaddexp(abs($a) / 2, abs($b) / 2)", "gelu_backward(abs($a) / 2, abs($a) / 2)",
+        "randn_like(cast($a, f32)) + 8"}},
 };
 // clang-format on
 
@@ -97,6 +116,8 @@ const std::vector<int64_t> kSizes = {1, 2, 2,  3,  3,  4,  4,  5,  6, 7,
                                      8, 8, 12, 16, 24, 31, 32, 33, 64};
 const std::vector<int64_t> kLongSizes = {96, 127, 128, 260, 520, 1024, 1031, 2056, 4100};
 constexpr int64_t kMostElements = 20000;
+/// For the few graphs that are enlarged once they are complete.
+constexpr int64_t kMostEnlarged = 300000;
 /// With kMostElements, keeps nearly every partial sum of a reduction exact in f32.
 constexpr double kLargestExact = 1024;
 
@@ -124,7 +145,8 @@ bool broadcast_together(std::span<const int64_t> a, std::span<const int64_t> b) 
 }
 
 /// Evaluates `values` at these sizes and fills in their shapes. False if one is unfit.
-bool inspect(std::string text, const tools::Sizes& sizes, std::span<Value> values) try {
+bool inspect(std::string text, const tools::Sizes& sizes, std::span<Value> values,
+             int64_t most_elements = kMostElements) try {
   for (const Value& value : values) text += fmt::format("output {}\n", value.name);
   auto workload = tools::Workload::parse(text, "fuzz.pw");
   workload.resize(sizes);
@@ -132,7 +154,7 @@ bool inspect(std::string text, const tools::Sizes& sizes, std::span<Value> value
   for (const ir::Node& node : graph.nodes) {
     int64_t elements = 1;
     for (const ir::Expr& size : node.shape) elements *= std::max(graph.sizes.example(size), 1L);
-    if (elements > kMostElements || node.shape.size() > 6) return false;
+    if (elements > most_elements || node.shape.size() > 6) return false;
   }
   const auto inputs = workload.inputs({}, 0);
   std::vector<reference::HostView> views;
@@ -171,6 +193,8 @@ class Generator {
     const size_t length = 3 + dice_.below(dice_.one_in(4) ? 16 : 8);
     for (int tries = 0; tries < 80 && values_.size() < length; ++tries) propose();
 
+    if (dice_.one_in(12)) enlarge();
+
     Case made;
     for (int k = 0; k < 6; ++k) {
       const tools::Sizes other = nearby_sizes();
@@ -199,6 +223,16 @@ class Generator {
       text_ += fmt::format("size {0} = {1}\ninput of_{0}: u8[{0}]\n", name, size);
     }
     text_ += "input scale: int = 2\ninput rate: float = 0.3\n";
+  }
+
+  /// Proposing lines at a large size would be slow, so A grows afterwards, where the graph allows.
+  void enlarge() {
+    tools::Sizes larger = sizes_;
+    larger["A"] = dice_.pick<int64_t>({1031, 4096, 8200, 16384, 50257, 65537});
+    std::vector<Value> values = values_;
+    if (!inspect(text_, larger, values, kMostEnlarged)) return;
+    text_.replace(0, text_.find('\n'), fmt::format("size A = {}", larger["A"]));
+    std::tie(sizes_, values_) = std::pair(larger, values);
   }
 
   tools::Sizes nearby_sizes() {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "polywell/settings.h"
 #include "tests/harness/harness.h"
 
 namespace polywell::test {
@@ -34,7 +35,14 @@ const StrategyCase kStrategyCases[] = {
     {"layer_norm_backward", {{"N", 600}, {"H", 2048}}, "sm_89", "row_and_column"},
 };
 
-class Strategy : public testing::TestWithParam<StrategyCase> {};
+void PrintTo(const StrategyCase& wanted, std::ostream* out) { *out << wanted.workload; }
+
+/// A plan that an earlier test made for other sizes might serve, with another schedule.
+struct Strategies : testing::Test {
+  void SetUp() override { clear_cache(); }
+};
+
+struct Strategy : Strategies, testing::WithParamInterface<StrategyCase> {};
 
 TEST_P(Strategy, IsChosenAndMovesWholeVectorsWithoutConflicts) {
   const StrategyCase& wanted = GetParam();
@@ -53,14 +61,31 @@ INSTANTIATE_TEST_SUITE_P(Workloads, Strategy, testing::ValuesIn(kStrategyCases),
                                   param.param.arch;
                          });
 
-TEST(Strategies, RowsOfAnOddWidthKeepTheirVectors) {
+TEST_F(Strategies, RowsOfAnOddWidthKeepTheirVectors) {
   for (const int64_t width : {1001, 50257}) {
     const Outcome outcome = check_workload("softmax", {{{"N", 20}, {"H", width}}, "sm_90"});
     EXPECT_GT(outcome.counters.vector_byte_share, 0.98);
   }
 }
 
-TEST(Strategies, AllChannelsOfAVectorShareOneGridBarrier) {
+TEST_F(Strategies, ARowIsHeldOnlyIfItsScratchSpaceFitsToo) {
+  // A block of sm_75 may have 64 KB, which is 32,768 of these elements.
+  for (const auto& [width, strategy] : {std::pair(32768 - 2048, "shared_row"),
+                                        {32768 - 8, "streaming_row"},
+                                        {32768, "streaming_row"}}) {
+    const Outcome outcome = check_workload("softmax", {{{"N", 21}, {"H", width}}, "sm_75"});
+    EXPECT_EQ(outcome.launches.at(0).scheduler, strategy) << width;
+  }
+}
+
+TEST_F(Strategies, AStreamingPlanDoesNotServeRowsThatCouldBeHeld) {
+  for (const auto& [width, strategy] : {std::pair(36000, "streaming_row"), {24000, "shared_row"}}) {
+    const Outcome outcome = check_workload("softmax", {{{"N", 21}, {"H", width}}, "sm_75"});
+    EXPECT_EQ(outcome.launches.at(0).scheduler, strategy) << width;
+  }
+}
+
+TEST_F(Strategies, AllChannelsOfAVectorShareOneGridBarrier) {
   const Outcome outcome =
       check_workload("batch_norm_nhwc", {{{"N", 16}, {"H", 28}, {"W", 28}, {"C", 128}}, "sm_90"});
   ASSERT_EQ(outcome.launches.size(), 1);
@@ -70,7 +95,7 @@ TEST(Strategies, AllChannelsOfAVectorShareOneGridBarrier) {
   EXPECT_EQ(outcome.counters.launches[0].grid_arrivals, outcome.launches[0].blocks + 2);
 }
 
-TEST(Strategies, ChannelsLastBatchNormGradientIsOneKernel) {
+TEST_F(Strategies, ChannelsLastBatchNormGradientIsOneKernel) {
   const Outcome outcome = check_text(R"(input dy: bf16[9000, 64]
 input x: bf16[9000, 64]
 input mu: f32[64]
@@ -86,7 +111,7 @@ output dx, dw, db)",
   EXPECT_LE(outcome.counters.largest_input_reads, 1.01);
 }
 
-TEST(Strategies, OnlineFormsAreFoundInPrimitives) {
+TEST_F(Strategies, OnlineFormsAreFoundInPrimitives) {
   for (const std::string statistic :
        {"sum(exp(x - amax(x, dim=1, keepdim=true)), dim=1)", "logsumexp(x, dim=1)",
         "sum(exp(x - mean(x, dim=1, keepdim=true)), dim=1)",
@@ -98,7 +123,7 @@ TEST(Strategies, OnlineFormsAreFoundInPrimitives) {
   }
 }
 
-TEST(Strategies, GridReductionsGiveTheSameBitsInAnyOrderOfBlocks) {
+TEST_F(Strategies, GridReductionsGiveTheSameBitsInAnyOrderOfBlocks) {
   const auto sum_under = [](uint64_t order) {
     set_simulator_seed(order);
     return check_workload("sum_cols", {{{"N", 3000}, {"H", 200}}, "sm_90"}).results.at("y").bytes;
@@ -116,7 +141,7 @@ std::vector<std::string> workloads() {
   return names;
 }
 
-TEST(Strategies, EveryWorkloadAtFullSizeIsOneLaunchNearTheFloor) {
+TEST_F(Strategies, EveryWorkloadAtFullSizeIsOneLaunchNearTheFloor) {
   for (const std::string& name : workloads()) {
     const Explanation plan = explain_workload(name, {.arch = "sm_90"});
     ASSERT_EQ(plan.launches.size(), 1) << name;

@@ -1,0 +1,23 @@
+# libFuzzer on every reader of files, in the build of `make test-asan`. Other builds only compile it.
+add_library(reader_fuzzing OBJECT fuzz_readers.cpp)
+target_link_libraries(reader_fuzzing PUBLIC polywell_tools)
+target_compile_definitions(reader_fuzzing PRIVATE POLYWELL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(reader_fuzzing PRIVATE -O0)
+polywell_warnings(reader_fuzzing)
+if(NOT POLYWELL_SANITIZE MATCHES address OR NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  return()
+endif()
+
+foreach(reader polywell_frontend polywell_runtime polywell_tools)
+  target_compile_options(${reader} PRIVATE -fsanitize=fuzzer-no-link)
+endforeach()
+add_executable(fuzz_readers)
+target_link_libraries(fuzz_readers PRIVATE reader_fuzzing)
+target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
+
+foreach(format pw npy safetensors plan)
+  # What it finds stays in this folder, so each search goes on from the last.
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${format})
+  add_test(NAME readers.${format}
+           COMMAND fuzz_readers --${format} ${format} -max_total_time=60 -timeout=20 -verbosity=0)
+endforeach()

@@ -1,0 +1,148 @@
+// Whatever the bytes, a reader gives a result or an Error.
+//
+//     fuzz_readers --pw|--npy|--safetensors|--plan CORPUS_FOLDER [libFuzzer's flags]
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "polywell/error.h"
+#include "runtime/executable.h"
+#include "runtime/plan_file.h"
+#include "support/files.h"
+#include "support/hash.h"
+#include "tools/workload.h"
+
+namespace polywell::test {
+namespace {
+
+using Files = std::vector<std::string>;
+
+void require(bool condition) {
+  if (!condition) std::abort();
+}
+
+Files graph_files() {
+  Files texts;
+  for (const char* folder :
+       {POLYWELL_SOURCE_DIR "/tests/hazards", POLYWELL_SOURCE_DIR "/benchmarks/workloads"}) {
+    for (const auto& file : std::filesystem::directory_iterator(folder)) {
+      texts.push_back(read_file(file.path()));
+    }
+  }
+  return texts;
+}
+
+void read_graph_file(std::string_view text) {
+  const frontend::GraphFile file = frontend::GraphFile::parse(text);
+  ir::verify(file.trace().graph);
+  for (int k = 0; k < std::ssize(file.inputs()); ++k) ir::verify(file.example(k));
+}
+
+tools::NamedTensors some_tensors() {
+  return {{"a", tools::HostTensor::zeros(f32, {2, 3})},
+          {"b", tools::HostTensor::zeros(boolean, {})},
+          {"c", tools::HostTensor::zeros(i64, {0, 5})}};
+}
+
+Files npy_files() {
+  Files files;
+  for (const auto& named : some_tensors()) files.push_back(tools::encode_npy(named.second));
+  return files;
+}
+
+void read_npy(std::string_view bytes) {
+  const tools::HostTensor tensor = tools::decode_npy(bytes);
+  require(tools::decode_npy(tools::encode_npy(tensor)).bytes == tensor.bytes);
+}
+
+Files safetensors_files() { return {tools::encode_safetensors(some_tensors())}; }
+
+void read_safetensors(std::string_view bytes) {
+  const tools::NamedTensors tensors = tools::decode_safetensors(bytes);
+  require(tools::decode_safetensors(tools::encode_safetensors(tensors)).size() == tensors.size());
+}
+
+constexpr size_t kPlanBodyAt = 36;
+
+/// Bodies alone, without the long texts that the reader only copies.
+Files plan_bodies() {
+  Files bodies;
+  for (const char* value : {"dropout(x, 0.5) * scale", "matmul(x, x) / sum(x)"}) {
+    const auto workload = tools::Workload::parse(
+        fmt::format("size N = 8\ninput x: f32[N, N]\ninput scale: float\ny = {}\noutput y", value),
+        "seed.pw");
+    runtime::PlanData plan =
+        workload.fusion({}).compile(workload.specs(), Target("sm_90")).executable().data();
+    for (runtime::Program& program : plan.programs) {
+      program.report.dot.clear();
+      program.report.listings.clear();
+      for (runtime::Kernel& kernel : program.kernels) {
+        kernel.code = kernel.ptx = kernel.info.summary = "";
+        kernel.listings.clear();
+      }
+    }
+    bodies.push_back(runtime::serialize(plan).substr(kPlanBodyAt));
+  }
+  return bodies;
+}
+
+/// Behind a valid header, or the checksum would refuse nearly everything.
+void read_plan_body(std::string_view body) {
+  const Fingerprint checksum = fingerprint(body);
+  const std::string bytes =
+      std::string(runtime::kPlanMagic) + tools::encode_little_endian(runtime::kPlanFormat, 4) +
+      tools::encode_little_endian(body.size(), 8) + tools::encode_little_endian(checksum.high, 8) +
+      tools::encode_little_endian(checksum.low, 8) + std::string(body);
+  const Plan plan(
+      std::make_shared<runtime::Executable>(runtime::deserialize(bytes, "plan"), Provenance()));
+  const std::vector<Argument> arguments = {spec(f32, {12, 12}), 1.0};
+  plan.explain(arguments);
+  plan.output_specs(arguments);
+}
+
+struct Format {
+  std::string_view flag;
+  Files (*seeds)();
+  void (*read)(std::string_view bytes);
+};
+
+constexpr Format kFormats[] = {{"--pw", graph_files, read_graph_file},
+                               {"--npy", npy_files, read_npy},
+                               {"--safetensors", safetensors_files, read_safetensors},
+                               {"--plan", plan_bodies, read_plan_body}};
+
+const Format* format = nullptr;
+
+}  // namespace
+
+extern "C" int LLVMFuzzerInitialize(int* count, char*** words) {
+  format = std::ranges::find(kFormats, *count > 2 ? (*words)[1] : "", &Format::flag);
+  if (format == std::end(kFormats)) {
+    fmt::print(stderr, "usage: fuzz_readers --pw|--npy|--safetensors|--plan FOLDER|FILE\n");
+    std::exit(2);
+  }
+  const std::string corpus = (*words)[2];
+  if (!std::filesystem::is_directory(corpus)) return 0;
+  const Files seeds = format->seeds();
+  // A seed that is refused would leave the search in the reader's first lines.
+  format->read(seeds.back());
+  for (size_t k = 0; k < seeds.size(); ++k) {
+    replace_file(fmt::format("{}/seed_{}", corpus, k), seeds[k]);
+  }
+  return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  try {
+    format->read({data, size});
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error&) {
+    return 0;
+  }
+  return 0;
+}
+
+}  // namespace polywell::test

@@ -397,11 +397,12 @@ class Emitter {
       case Opcode::Philox: return {call("philox", {operand(x, 0), operand(x, 1), immediate})};
       case Opcode::ReportError:
         return {call("report_error", {operand(x, 0), operand(x, 1), immediate})};
+      case Opcode::Prefetch:
       case Opcode::Loop:
       case Opcode::Carry:
       case Opcode::If: break;
     }
-    internal_error("control flow has no spelling");
+    internal_error("an instruction has no spelling in CUDA");
   }
 
   const ir::Kernel& kernel_;

@@ -42,6 +42,7 @@ class FunctionEmitter {
                     block_ = resize(block, kernel_.index_type);
                     emit_body(kernel_.body);
                   });
+    if (needs_fence_) builder_.line("fence seq_cst");
     return comment_lines(kernel_.summary) + "\n" +
            builder_.finish(
                fmt::format("void @{}(ptr noalias readonly dereferenceable({}) align 8 %parameters, "
@@ -192,6 +193,17 @@ class FunctionEmitter {
             target_.vector_bytes >= 64 || (target_.vector_bytes >= 32 && element >= 4)};
   }
 
+  void emit_store(const Instruction& x) {
+    const Value to = address(x);
+    const Value stored = operand(x, 2);
+    const bool is_masked = x.operands.size() > 3;
+    if (x.immediate == 0)
+      return is_masked ? store_if(to, stored, operand(x, 3)) : store(to, stored);
+    needs_fence_ = true;
+    if (!is_masked) return store_uncached(to, stored);
+    builder_.branch(operand(x, 3), Likelihood::Even, [&] { store_uncached(to, stored); });
+  }
+
   void emit_instruction(ValueId id) {
     const Instruction& x = kernel_[id];
     Value& result = values_[id];
@@ -211,10 +223,8 @@ class FunctionEmitter {
         result = x.operands.size() > 2 ? load_if(address(x), x.type, operand(x, 2))
                                        : load(address(x), x.type);
         break;
-      case Opcode::Store:
-        x.operands.size() > 3 ? store_if(address(x), operand(x, 2), operand(x, 3))
-                              : store(address(x), operand(x, 2));
-        break;
+      case Opcode::Store: emit_store(x); break;
+      case Opcode::Prefetch: prefetch(address(x), static_cast<int>(x.immediate)); break;
       case Opcode::LoadPart: result = load_part(address(x), x.type, part(x, 2)); break;
       case Opcode::StorePart: store_part(address(x), operand(x, 2), part(x, 3)); break;
       case Opcode::ReportError:
@@ -238,6 +248,7 @@ class FunctionEmitter {
   std::vector<Value> values_;
   std::vector<Value> parameters_;  ///< Their addresses.
   Value block_;
+  bool needs_fence_ = false;
 };
 
 }  // namespace

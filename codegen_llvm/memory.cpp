@@ -7,6 +7,8 @@
 namespace polywell::codegen_llvm {
 namespace {
 
+constexpr int kLineBytes = 64;
+
 /// A bool takes a byte in memory.
 ir::Type stored_type(ir::Type type) {
   return type.dtype == boolean && type.memory == ir::Memory::None ? ir::Type{u8, type.lanes} : type;
@@ -66,6 +68,29 @@ Value load(const Value& address, ir::Type type) {
 void store(const Value& address, const Value& value) {
   address.builder->line(fmt::format("store {}, {}, align {}", to_stored(value).typed(),
                                     address.typed(), size_of(value.dtype())));
+}
+
+void store_uncached(const Value& address, const Value& value) {
+  Builder& builder = *address.builder;
+  const Value stored = to_stored(value);
+  const int alignment = std::min(value.lanes() * size_of(value.dtype()), kLineBytes);
+  const auto bypass = [&] {
+    builder.line(fmt::format("store {}, {}, align {}, !nontemporal !{{i32 1}}", stored.typed(),
+                             address.typed(), alignment));
+  };
+  const Value number = builder.pure({i64}, fmt::format("ptrtoint {} to i64", address.typed()));
+  builder.branch(equal(number & (alignment - 1), 0), Likelihood::Even, bypass,
+                 [&] { store(address, stored); });
+}
+
+void prefetch(const Value& address, int elements) {
+  Builder& builder = *address.builder;
+  builder.declare("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)");
+  for (int first = 0; first < elements; first += kLineBytes / size_of(address.dtype())) {
+    const Value line = element_at(address, builder.constant(ir::Number::of_integer(i64, first)));
+    // Data to be read, into the second level: a whole row may be on its way.
+    builder.line(fmt::format("call void @llvm.prefetch.p0({}, i32 0, i32 2, i32 1)", line.typed()));
+  }
 }
 
 Value load_if(const Value& address, ir::Type type, const Value& mask) {

@@ -12,6 +12,12 @@ Value element_at(const Value& pointer, const Value& offset);
 Value load(const Value& address, ir::Type type);
 void store(const Value& address, const Value& value);
 
+/// Goes past the caches if the address is aligned to the value's size, or to a line. Other threads
+/// are sure to see it only after a fence.
+void store_uncached(const Value& address, const Value& value);
+
+void prefetch(const Value& address, int elements);
+
 /// With a scalar mask, and no branch.
 Value load_if(const Value& address, ir::Type type, const Value& mask);
 void store_if(const Value& address, const Value& value, const Value& mask);

@@ -71,14 +71,15 @@ enum class Opcode : uint8_t {
   /// (pointer, offset, [mask]): consecutive elements, zero if masked off. On a GPU the access is at
   /// most 16 bytes and aligned to its size; on a CPU it has any size and only element alignment.
   Load,
-  /// (pointer, offset, value, [mask]).
+  /// (pointer, offset, value, [mask]). `immediate` is 1 where it had better bypass a CPU's caches.
   Store,
   /// (pointer, offset, begin, end): a Load of only the lanes in [begin, end), the others being
-  /// zero.
-  /// The bounds may lie outside the vector. It is whole for nearly every thread.
+  /// zero. The bounds may lie outside the vector. It is whole for nearly every thread.
   LoadPart,
   /// (pointer, offset, value, begin, end).
   StorePart,
+  /// (pointer, offset): asks a CPU's cache for `immediate` elements, which need not exist.
+  Prefetch,
   /// (shared pointer, offset, global pointer, offset, [mask]): starts to copy `immediate` elements,
   /// of 4, 8 or 16 bytes together. Writes zeros if masked off.
   CopyAsync,
@@ -107,8 +108,7 @@ enum class Opcode : uint8_t {
   /// iteration. `immediate` is 1 where the loop must not be unrolled.
   Loop,
   /// (initial, next): a value carried by the Loop `immediate`, which lists it in `carried`. All
-  /// take
-  /// their `next` together at the end of the body. It stays usable after the loop.
+  /// take their `next` together at the end of the body. It stays usable after the loop.
   Carry,
   /// (condition): runs `body` if true.
   If,

@@ -100,6 +100,7 @@ std::string to_string(const Schedule& schedule, const LoopNest& nest, const Size
   std::string text = schedule.strategy + "\n" + to_string(schedule.layout, nest, sizes);
   if (!schedule.held.empty()) text += "the row waits in shared memory between sweeps\n";
   if (schedule.prefetch) text += "each row is loaded during the one before\n";
+  if (!schedule.uncached.empty()) text += "large results are written past the cache\n";
   if (schedule.transposition) {
     text += "through shared memory:\n" + to_string(schedule.transposition->layout, nest, sizes);
   }

@@ -69,6 +69,14 @@ struct Transposition {
   std::vector<int> stores;  ///< Positions in its stores.
 };
 
+/// Memory that a CPU will soon need. Each vector asks for that at `offset`, which is in terms of
+/// the nest's axes.
+struct Lookahead {
+  BufferId buffer;
+  Expr offset;
+  bool is_transposed = false;  ///< Whether its vectors are those of the Transposition.
+};
+
 struct Schedule {
   std::string strategy;
   Layout layout;
@@ -82,6 +90,9 @@ struct Schedule {
   /// Loads each row during the row before it.
   bool prefetch = false;
 
+  std::vector<Lookahead> lookaheads;
+  /// Written past a CPU's caches, which saves reading each line first.
+  std::vector<BufferId> uncached;
   /// Whether vectors along a reduced dimension accumulate lane by lane and fold only at the end,
   /// which suits a machine whose lanes run in parallel.
   bool fold_late = false;

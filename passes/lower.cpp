@@ -30,6 +30,9 @@ void lower_transposed(Lowering& lowering, const LoopNest& nest, const Schedule& 
     if (schedule.layout.count(Level::Thread) > 1) b.perform(Opcode::BlockBarrier);
   };
 
+  for (const Lookahead& ahead : schedule.lookaheads) {
+    (ahead.is_transposed ? other : main).look_ahead(ahead);
+  }
   b.comment("Load, each tensor along its own contiguous axis.");
   for (const int load : transposition.loads) vectors_of(other, load);
   for (const int value : live_values(nest)) {
@@ -81,6 +84,7 @@ Attempt lower_with(DType index_type, Program& program, const LoopNest& nest,
                    const Schedule& schedule, const Target& target) {
   Lowering lowering(program, target, index_type);
   for (const LoopNest::Store& store : nest.stores) lowering.written.push_back(store.buffer);
+  lowering.uncached = schedule.uncached;
   if (schedule.transposition) {
     lower_transposed(lowering, nest, schedule);
   } else {

@@ -40,6 +40,7 @@ struct Lowering {
   KernelBuilder builder;
   IndexLowering indices;
   std::vector<ir::BufferId> written;
+  std::vector<ir::BufferId> uncached;
   ir::Expr semaphore_slots;
   bool cooperative = false;
   std::optional<ir::LoopNest> sequel;

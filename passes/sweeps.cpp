@@ -172,6 +172,11 @@ class SweepLowering {
 
   std::vector<Partial> visit_tile(const Sweep& sweep, const Expr& iteration) {
     held_.exchange(sweep.values, iteration);
+    // Memory is best kept busy during the sweep with the most to compute.
+    const auto work = [](const Sweep& each) { return each.values.size(); };
+    if (&sweep == &*std::ranges::max_element(sweeps_, {}, work)) {
+      for (const Lookahead& ahead : schedule_.lookaheads) tile_.look_ahead(ahead);
+    }
     issue(sweep.loads);
     std::vector<Partial> partials = empty_partials(sweep);
     auto partial = partials.begin();

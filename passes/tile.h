@@ -31,6 +31,8 @@ class Tile {
   void load_into(int value, Copy copy, ir::ValueId array, const ir::Expr& slot,
                  const ir::Expr& slots);
 
+  void look_ahead(const ir::Lookahead& ahead);
+
   void store(const ir::LoopNest::Store& store, Copy copy, ir::ValueId value);
 
   /// For each lane or for all, whether the conditions hold; nothing if they always do.

@@ -85,6 +85,13 @@ void Tile::load_into(int id, Copy copy, ValueId array, const Expr& slot, const E
   }
 }
 
+void Tile::look_ahead(const Lookahead& ahead) {
+  for (const Copy copy : at_.copies(at_.dimensions_of(axes_in(ahead.offset)))) {
+    const ValueId offset = lowering_.indices.lower(instantiate(ahead.offset, copy, 0));
+    b_.perform(Opcode::Prefetch, {lowering_.pointer(ahead.buffer), offset}, at_.lanes());
+  }
+}
+
 void Tile::store(const LoopNest::Store& store, Copy copy, ValueId vector) {
   Mask mask = instantiate(store.mask, copy);
   std::ranges::copy(at_.bounds(at_.dimensions_of(store.span), copy), std::back_inserter(mask));
@@ -100,7 +107,8 @@ void Tile::store(const LoopNest::Store& store, Copy copy, ValueId vector) {
     } else {
       b_.perform(
           Opcode::Store,
-          lowering_.masked({pointer, offset, piece.reversed ? reverse(part) : part}, piece.mask));
+          lowering_.masked({pointer, offset, piece.reversed ? reverse(part) : part}, piece.mask),
+          std::ranges::count(lowering_.uncached, store.buffer) > 0);
     }
   }
 }

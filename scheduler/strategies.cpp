@@ -29,9 +29,7 @@ bool has_contiguous_rows(const Problem& problem) {
          std::ranges::count(nest.axes, true, &LoopNest::Axis::reduced) == 1;
 }
 
-}  // namespace
-
-Schedule choose_schedule(Problem& problem, bool any_extent) {
+Schedule choose_layout(Problem& problem, bool any_extent) {
   const bool is_cpu = problem.target.kind == Target::Kind::Cpu;
   if (reduces_columns(problem.nest()))
     return is_cpu ? schedule_cpu_rows(problem, true) : schedule_rows_and_columns(problem);
@@ -44,6 +42,14 @@ Schedule choose_schedule(Problem& problem, bool any_extent) {
     return *std::move(transposed);
   return is_cpu ? schedule_cpu_pointwise(problem, any_extent)
                 : schedule_pointwise(problem, any_extent);
+}
+
+}  // namespace
+
+Schedule choose_schedule(Problem& problem, bool any_extent) {
+  Schedule schedule = choose_layout(problem, any_extent);
+  if (problem.target.kind == Target::Kind::Cpu && !any_extent) guide_caches(problem, schedule);
+  return schedule;
 }
 
 }  // namespace polywell::scheduler

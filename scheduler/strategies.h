@@ -28,6 +28,9 @@ ir::Schedule schedule_cpu_pointwise(const Problem& problem, bool any_extent);
 ir::Schedule schedule_cpu_rows(Problem& problem, bool with_columns);
 ir::Schedule schedule_cpu_outer(const Problem& problem);
 
+/// Adds what a CPU's caches cannot work out: what comes next, and what is too large to keep.
+void guide_caches(const Problem& problem, ir::Schedule& schedule);
+
 /// Picks among the above.
 ir::Schedule choose_schedule(Problem& problem, bool any_extent);
 

@@ -120,20 +120,25 @@ Layouts square_tile(const Problem& problem, const Side& blocked, const Side& lin
           {{problem.with_grid(linear_across), problem.with_grid(linear_along)}}};
 }
 
-/// On a CPU a tile is turned in registers. Clusters of tiles share cache lines and pages.
+/// On a CPU a tile is turned in registers. A cluster of tiles is a strip of few rows, because rows
+/// that lie a power of two apart compete for the same few places in a cache.
 Layouts register_tile(const Problem& problem, const Side& blocked, const Side& linear,
                       const Dimension& along, const Dimension& across) {
-  constexpr int kTilesTogether = 4;
+  constexpr int kLongestStrip = 16;
   const int width = problem.choose_vector(along, blocked.streams);
   const int height = problem.choose_vector(across, linear.streams);
-  const auto tiled = [&](Dimension dimension, Level level, int extent, int tile_stride) {
-    dimension.then(level, extent).then(Level::Cluster, kTilesTogether).tile_stride = tile_stride;
-    return dimension.then(Level::Grid,
-                          ir::ceil_div(problem.extent(dimension), extent * kTilesTogether));
+  const int length =
+      power_of_two(problem.example(problem.extent(along)) / width / 2, 2, kLongestStrip);
+  const int depth = power_of_two(kLineBytes / (height * linear.narrowest()), 2, 4);
+  const auto tiled = [&](Dimension dimension, Level level, int extent, int tiles, int tile_stride) {
+    dimension.then(level, extent).then(Level::Cluster, tiles).tile_stride = tile_stride;
+    return dimension.then(Level::Grid, ir::ceil_div(problem.extent(dimension), extent * tiles));
   };
-  return {
-      {{tiled(along, Level::Vector, width, height), tiled(across, Level::Unroll, height, 1)}, true},
-      {{tiled(across, Level::Vector, height, 1), tiled(along, Level::Unroll, width, height)}}};
+  return {{{tiled(along, Level::Vector, width, length, height),
+            tiled(across, Level::Unroll, height, depth, 1)},
+           true},
+          {{tiled(across, Level::Vector, height, depth, 1),
+            tiled(along, Level::Unroll, width, length, height)}}};
 }
 
 }  // namespace

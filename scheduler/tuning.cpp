@@ -22,6 +22,7 @@ void randomize(Tuning& tuning, uint64_t seed) {
   tuning.held_bytes = one_of({1024, 4096, tuning.held_bytes});
   tuning.least_block_bytes = one_of({16, 256, tuning.least_block_bytes});
   tuning.prefetch = one_of({0, 1}) != 0;
+  tuning.uncached_bytes = one_of({256, tuning.uncached_bytes});
 }
 
 }  // namespace

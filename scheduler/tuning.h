@@ -34,6 +34,8 @@ struct Tuning {
   /// A block that moves less than this spends its time starting and synchronizing.
   int least_block_bytes = 8 * 1024;
   bool prefetch = true;
+  /// On a CPU, a result of this size would leave the last cache before anything read it.
+  int uncached_bytes = 32 << 20;
 };
 
 Tuning tuning_for(const Options& options);

@@ -4,48 +4,12 @@ Each function has the name and the inputs of its file, and returns its outputs i
 Where PyTorch has a fused operator for the job, the function calls it.
 """
 
-import re
-from dataclasses import dataclass
-from pathlib import Path
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-WORKLOAD_FOLDER = Path(__file__).parent / "workloads"
-DTYPES = {"bool": torch.bool, "i64": torch.int64, "bf16": torch.bfloat16, "f32": torch.float32}
-
 Tensors = tuple[Tensor, ...]
 aten = torch.ops.aten
-
-
-@dataclass
-class Workload:
-    """What a graph file declares."""
-
-    path: Path
-    sizes: dict[str, int]
-    outputs: list[str]
-
-    @staticmethod
-    def read(name: str) -> "Workload":
-        path = WORKLOAD_FOLDER / f"{name}.pw"
-        text = path.read_text()
-        sizes = {key: int(value) for key, value in re.findall(r"^size (\w+) = (\d+)", text, re.M)}
-        named = re.findall(r"^(?:output|update) ([\w, ]*\w)", text, re.M)
-        return Workload(path, sizes, [name for names in named for name in names.split(", ")])
-
-    def example_inputs(self) -> dict[str, Tensor | float]:
-        """Drawn as the file says, or else as `polywell` draws them."""
-        scope = {**self.sizes, "rand": torch.rand, "randint": torch.randint}
-        pattern = r"^input (\w+): (\w+)(\[.*?\])?(?: = (.*))?$"
-        inputs: dict[str, Tensor | float] = {}
-        for name, dtype, shape, example in re.findall(pattern, self.path.read_text(), re.M):
-            value = eval(example, scope) if example else torch.randn(eval(shape, scope))
-            if dtype == "bool":
-                value = value > 0
-            inputs[name] = value.to(DTYPES[dtype]) if shape else value
-        return inputs
 
 
 def adamw(
@@ -78,7 +42,7 @@ def bias_gelu(x: Tensor, b: Tensor) -> Tensors:
 
 
 def cross_entropy(logits: Tensor, target: Tensor) -> Tensors:
-    return (F.cross_entropy(logits, target, reduction="none"),)
+    return (F.cross_entropy(logits.float(), target, reduction="none"),)
 
 
 def dropout_add_layer_norm(x: Tensor, residual: Tensor, w: Tensor, b: Tensor) -> Tensors:

@@ -1,6 +1,8 @@
 function(polywell_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra
                          -Wno-missing-field-initializers -ffp-contract=off
+                         # Clang reports what libstdc++ 12's own stable_sort calls.
+                         $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>
                          $<$<BOOL:${POLYWELL_WERROR}>:-Werror>)
 endfunction()
 

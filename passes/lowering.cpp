@@ -1,6 +1,7 @@
 #include "passes/lowering.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace polywell::passes {
 
@@ -17,6 +18,38 @@ AccessLimits limits_of(const Program& program, BufferId id, const Target& target
     bytes = std::min(bytes, program.graph.outputs[buffer.position].alignment);
   }
   return {std::max(bytes / size_of(buffer.dtype), 1), true};
+}
+
+std::vector<Expr> runs_of(const Program& program, BufferId id) {
+  const Graph& graph = program.graph;
+  const Buffer& buffer = program[id];
+  if (buffer.kind == Buffer::Kind::Workspace) return {graph.sizes.resolve(buffer.elements)};
+  if (buffer.kind == Buffer::Kind::Output) {
+    return {graph.sizes.resolve(product(graph[graph.outputs[buffer.position].node].shape))};
+  }
+  const ir::Argument& argument = graph.arguments[buffer.position];
+  std::vector<std::pair<Expr, Expr>> axes;
+  for (size_t k = 0; k < argument.strides.size(); ++k) {
+    const Expr extent = graph.sizes.resolve(graph[argument.node].shape[k]);
+    if (extent != 1) axes.emplace_back(graph.sizes.resolve(argument.strides[k]), extent);
+  }
+  std::vector<Expr> runs = {1};
+  for (auto next = axes.begin();
+       (next = std::ranges::find(axes, runs[0], &std::pair<Expr, Expr>::first)) != axes.end();) {
+    runs[0] = runs[0] * next->second;
+    axes.erase(next);
+  }
+  for (const auto& [stride, extent] : axes) runs.push_back(stride);
+  return runs;
+}
+
+AccessLimits read_only_limits_of(const Program& program, BufferId id, const Target& target) {
+  AccessLimits limits = limits_of(program, id, target);
+  limits.max_window = limits.max_lanes;
+  for (const Expr& size : runs_of(program, id)) {
+    limits.max_window = static_cast<int>(std::gcd<int64_t>(limits.max_window, known_factor(size)));
+  }
+  return limits;
 }
 
 Lowering::Lowering(Program& for_program, const Target& for_target, DType index_type)

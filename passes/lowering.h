@@ -12,6 +12,13 @@ namespace polywell::passes {
 /// How wide the accesses to a buffer may be.
 AccessLimits limits_of(const ir::Program& program, ir::BufferId buffer, const ir::Target& target);
 
+/// Likewise for the loads of a kernel that does not write the buffer.
+AccessLimits read_only_limits_of(const ir::Program& program, ir::BufferId buffer,
+                                 const ir::Target& target);
+
+/// How many of a buffer's elements lie side by side, and then the strides between such runs.
+std::vector<ir::Expr> runs_of(const ir::Program& program, ir::BufferId buffer);
+
 /// What all parts of the lowering of one kernel share.
 struct Lowering {
   Lowering(ir::Program& for_program, const ir::Target& for_target, DType index_type);

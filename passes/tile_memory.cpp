@@ -9,8 +9,11 @@ namespace polywell::passes {
 using namespace ir;
 
 std::vector<Piece> Tile::pieces_of(int id, Copy copy, std::optional<int> lane) {
+  const BufferId buffer = nest_[id].buffer;
+  const auto limits =
+      std::ranges::count(lowering_.written, buffer) > 0 ? limits_of : read_only_limits_of;
   return split_access(instantiate(nest_[id].expr, copy, lane), mask_of(id, copy, lane), at_.lanes(),
-                      limits_of(lowering_.program, nest_[id].buffer, lowering_.target));
+                      limits(lowering_.program, buffer, lowering_.target));
 }
 
 /// The bounds of a partial access, which are empty where its mask fails.
@@ -28,7 +31,7 @@ ValueId Tile::reverse(ValueId vector) {
 }
 
 ValueId Tile::load_piece(BufferId buffer, const Piece& piece) {
-  const Type type{lowering_.program[buffer].dtype, piece.lanes};
+  const Type type{lowering_.program[buffer].dtype, piece.window > 0 ? piece.window : piece.lanes};
   const ValueId pointer = lowering_.pointer(buffer);
   const ValueId offset = lowering_.indices.lower(piece.offset);
   if (piece.is_partial()) {
@@ -37,7 +40,12 @@ ValueId Tile::load_piece(BufferId buffer, const Piece& piece) {
   }
   const ValueId loaded =
       b_.emit(Opcode::Load, type, lowering_.masked({pointer, offset}, piece.mask));
-  return piece.reversed ? reverse(loaded) : loaded;
+  if (piece.window == 0) return piece.reversed ? reverse(loaded) : loaded;
+  std::vector<ValueId> lanes;
+  for (const std::optional<int> pick : piece.picks) {
+    lanes.push_back(pick ? b_.extract(loaded, *pick, 1) : b_.constant(Number::of(type.dtype, 0)));
+  }
+  return b_.pack(std::move(lanes));
 }
 
 ValueId Tile::load(int id, Copy copy) {
@@ -56,8 +64,11 @@ void Tile::load_into(int id, Copy copy, ValueId array, const Expr& slot, const E
   const int width = lowering_.slot_piece(wanted.dtype, at_.lanes());
   const std::vector<Piece> pieces =
       gathers_by_lane(wanted, copy) ? std::vector<Piece>() : pieces_of(id, copy, std::nullopt);
+  const auto is_plain = [&](const Piece& piece) {
+    return piece.lanes == width && !piece.reversed && piece.window == 0;
+  };
   const bool is_async = lowering_.target.has_async_copy() && !pieces.empty() &&
-                        pieces[0].lanes == width && !pieces[0].reversed &&
+                        std::ranges::all_of(pieces, is_plain) &&
                         width * size_of(wanted.dtype) >= kLeastAsyncBytes;
   if (!is_async) {
     lowering_.store_slot(array, slot, slots, b_.broadcast(load(id, copy), at_.lanes()));

@@ -43,6 +43,49 @@ std::optional<Piece> make_piece(const Expr& offset, const Mask& mask, int first,
   return piece;
 }
 
+std::optional<Piece> make_window(const Expr& offset, const Mask& mask, int first, int lanes,
+                                 AccessLimits limits) {
+  Piece piece{first, lanes};
+  Mask by_lane;
+  for (const Expr& whole : mask) {
+    const Expr condition = at_lane(whole, first + lane_variable(lanes));
+    if (const std::optional<Expr> uniform = for_all_lanes(condition, lanes)) {
+      if (!provably_nonnegative(*uniform)) piece.mask.push_back(*uniform);
+    } else {
+      by_lane.push_back(condition);
+    }
+  }
+  std::optional<Expr> origin;
+  std::vector<std::optional<int64_t>> distances;
+  int64_t least = 0;
+  int64_t most = 0;
+  for (int lane = 0; lane < lanes; ++lane) {
+    const auto holds = [&](const Expr& test) { return provably_nonnegative(at_lane(test, lane)); };
+    const auto fails = [&](const Expr& test) { return holds(-1 - test); };
+    distances.emplace_back();
+    if (std::ranges::any_of(by_lane, fails)) continue;
+    const Expr own = at_lane(offset, first + lane);
+    origin = origin.value_or(own);
+    distances.back() = (own - *origin).constant();
+    if (!distances.back() || !std::ranges::all_of(by_lane, holds)) return std::nullopt;
+    least = std::min(least, *distances.back());
+    most = std::max(most, *distances.back());
+  }
+  // Any sparser, and most of what moves would be waste.
+  constexpr int kSparsest = 4;
+  const int widest = std::min({limits.max_window, limits.max_lanes, kSparsest * lanes});
+  for (piece.window = 1; origin && piece.window <= widest; piece.window *= 2) {
+    const std::optional<int64_t> start = (*origin % piece.window).constant();
+    if (!start || *start + least < 0 || *start + most >= piece.window) continue;
+    piece.offset = *origin - *start;
+    for (const std::optional<int64_t> distance : distances) {
+      piece.picks.push_back(distance ? std::optional<int>(*start + *distance) : std::nullopt);
+    }
+    return piece;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Expr lane_variable(int lanes) { return Expr::axis(kLaneAxis, lanes); }
@@ -69,10 +112,13 @@ std::vector<Piece> split_access(const Expr& offset, const Mask& mask, int lanes,
     return for_all_lanes(condition, lanes).has_value();
   };
   if (!offset.uses(lane_variable(lanes)) && std::ranges::all_of(mask, is_uniform)) lanes = 1;
-  for (int width = std::min(lanes, limits.max_lanes);; width /= 2) {
+  for (int width = lanes;; width /= 2) {
     std::vector<Piece> pieces;
     for (int first = 0; first < lanes; first += width) {
-      std::optional<Piece> piece = make_piece(offset, mask, first, width, limits.must_align);
+      std::optional<Piece> piece;
+      if (width <= limits.max_lanes)
+        piece = make_piece(offset, mask, first, width, limits.must_align);
+      if (!piece && limits.max_window > 0) piece = make_window(offset, mask, first, width, limits);
       if (!piece) break;
       pieces.push_back(*std::move(piece));
     }

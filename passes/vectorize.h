@@ -26,6 +26,10 @@ struct Piece {
   /// Set where only the lanes in [begin, end) are wanted.
   std::optional<ir::Expr> begin;
   std::optional<ir::Expr> end;
+  /// For a load whose lanes skip, repeat or reorder elements: it reads `window` of them, and each
+  /// lane takes the one that it picks, or zero.
+  int window = 0;
+  std::vector<std::optional<int>> picks;
 
   bool is_partial() const { return begin || end; }
 };
@@ -33,6 +37,8 @@ struct Piece {
 struct AccessLimits {
   int max_lanes;
   bool must_align;  ///< Whether an offset has to be a multiple of the piece's lanes.
+  /// For a load: an aligned group of this many elements may be read for the sake of any one.
+  int max_window = 0;
 };
 
 /// Splits the access of a vector into the fewest equal pieces. An access that does not depend on

@@ -127,6 +127,10 @@ std::vector<Stream> Problem::major_streams() const {
   return major;
 }
 
+bool Problem::writes(BufferId buffer) const {
+  return std::ranges::count(nest_.stores, buffer, &LoopNest::Store::buffer) > 0;
+}
+
 std::vector<int> Problem::order_axes(AxisSet axes, const Stream& stream) const {
   std::vector<std::pair<int64_t, int>> by_stride;
   for (int axis = 0; axis < std::ssize(nest_.axes); ++axis) {
@@ -191,8 +195,9 @@ int Problem::widest_vector(const Dimension& dimension, const std::vector<Stream>
       if ((stream.axes & inner) == 0 || (stream.gathered_axes & inner) != 0) return true;
       Mask mask;
       for (const Expr& condition : stream.mask) mask.push_back(place(condition));
+      const auto limits = writes(stream.buffer) ? passes::limits_of : passes::read_only_limits_of;
       return passes::split_access(place(stream.offset), mask, lanes,
-                                  passes::limits_of(program_, stream.buffer, target))
+                                  limits(program_, stream.buffer, target))
                  .size() == 1;
     });
   };

@@ -80,6 +80,7 @@ class Problem {
 
  private:
   void analyze();
+  bool writes(ir::BufferId buffer) const;
 
   ir::Program& program_;
   ir::LoopNest nest_;

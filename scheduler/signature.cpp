@@ -25,7 +25,9 @@ Signature signature_of(const Program& program, const LoopNest& nest, const Targe
   for (const LoopNest::Value& value : nest.values) {
     hasher.add(passes::fingerprint_of_work(value));
     add_mask(value.mask);
-    if (value.kind == LoopNest::Value::Kind::Load) add_buffer(value.buffer);
+    if (value.kind != LoopNest::Value::Kind::Load) continue;
+    add_buffer(value.buffer);
+    for (const Expr& size : passes::runs_of(program, value.buffer)) hasher.add(size.id());
   }
   for (const LoopNest::Store& store : nest.stores) {
     hasher.add(store.value).add(store.offset.id()).add(static_cast<uint64_t>(store.span));

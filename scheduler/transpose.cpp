@@ -40,6 +40,15 @@ int64_t extent_of(const Problem& problem, int axis) {
   return problem.example(problem.nest().axes[axis].extent);
 }
 
+/// Whether lanes along `axis` would scatter a stream that is contiguous along another. Tensors that
+/// are only interleaved in twos or fours keep their vectors.
+bool crosses(const Problem& problem, const Stream& stream, int axis) {
+  if (axis < 0) return false;
+  const Expr& extent = problem.nest().axes[axis].extent;
+  const AxisSet axes = extent == 2 || extent == 4 ? axes_in(stream.offset) : stream.axes;
+  return (axes >> axis & 1) != 0;
+}
+
 /// The side's own axis, and as many of the next ones in its memory as make it long enough.
 std::vector<int> run_of(const Problem& problem, const Side& side, AxisSet excluded) {
   const std::vector<int> order =
@@ -150,7 +159,7 @@ std::optional<Schedule> schedule_transpose(const Problem& problem) {
   for (const Stream& stream : problem.major_streams()) {
     if (stream.contiguous_axis < 0 || stream.gathered_axes != 0) continue;
     if (other.axis < 0 && stream.contiguous_axis != main.axis &&
-        (stream.axes >> main.axis & 1) != 0) {
+        crosses(problem, stream, main.axis)) {
       other.axis = stream.contiguous_axis;
     }
     if (stream.contiguous_axis == main.axis) main.streams.push_back(stream);

@@ -130,6 +130,32 @@ void decode_absolute_difference(Decoder& d) {
   });
 }
 
+// dp4a multiplies the bytes of a and b, and dp2a the halves of a with two of the bytes of b.
+void decode_dot_product(Decoder& d) {
+  const int a_bits = d.opcode() == "dp4a" ? 8 : 16;
+  const bool takes_high = a_bits == 16 && !d.take("lo") && d.take("hi");
+  const Type a_type = d.take_type();
+  const Type b_type = d.take_type();
+  const auto field = [&](int operand, Type type, int first, int bits) {
+    const Slot raised = compute(
+        d, [](uint32_t x, uint32_t by) -> uint32_t { return x << by; }, d.source(operand, type),
+        d.constant(kWord, 32 - first - bits));
+    const Slot down = d.constant(kWord, 32 - bits);
+    return type.kind == Type::Kind::Signed
+               ? compute(
+                     d, [](int32_t x, uint32_t by) -> int32_t { return x >> by; }, raised, down)
+               : compute(
+                     d, [](uint32_t x, uint32_t by) -> uint32_t { return x >> by; }, raised, down);
+  };
+  Slot sum = d.source(3, kWord);
+  for (int k = 0; k < 32 / a_bits; ++k) {
+    sum = compute(
+        d, [](uint32_t x, uint32_t y, uint32_t z) -> uint32_t { return x * y + z; },
+        field(1, a_type, k * a_bits, a_bits), field(2, b_type, 8 * k + 16 * takes_high, 8), sum);
+  }
+  emit_move(d, d.destination(0, kWord), sum);
+}
+
 constexpr Opcode kOpcodes[] = {
     {"add", decode_add_or_subtract}, {"addc", decode_add_or_subtract},
     {"sub", decode_add_or_subtract}, {"subc", decode_add_or_subtract},
@@ -138,6 +164,7 @@ constexpr Opcode kOpcodes[] = {
     {"rem", decode_divide},          {"min", decode_extremum},
     {"max", decode_extremum},        {"neg", decode_negate},
     {"abs", decode_absolute},        {"sad", decode_absolute_difference},
+    {"dp2a", decode_dot_product},    {"dp4a", decode_dot_product},
 };
 
 }  // namespace

@@ -44,11 +44,13 @@ const std::vector<Forms> kForms = {
         "repeat($a, $r)", "slice($a, $d, $i)", "slice($a, $d, None, $i)", "slice($a, $d, $i, $j)",
         "slice($a, $d, $i, None, $m)", "narrow($a, $d, $n // 4, $n // 2)",
         "chunk($a, $m, $d)[-1]", "chunk($a, 2, $d)[0]", "split($a, [1, $n - 1], $d)[1]",
-        "roll($a, $i, $d)", "roll($a, $i)", "tril($a, $i)", "triu($a, $i)", "clone($a)"}},
+        "roll($a, $i, $d)", "roll($a, $i)", "tril($a, $i)", "triu($a, $i)", "clone($a)",
+        "$a[..., ::2]", "$a[..., 1::2]", "flatten(expand($a[..., None], size($a) + [$m]), -2)"}},
     {3, Grade::Close, Grade::Exact, {
         "cat([$a, $a], $d)", "cat([$a, abs($b)], $d)", "cat([abs($b), $a, abs($c)], $d)",
         "cat([slice($a, $d, $i), slice($a, $d, 0, $i)], $d)", "stack([$a, abs($b)], $d)",
-        "stack([$a, $a + 1], -1)", "pad($a, [$i, $j])", "pad($a, [$m, 0, $i, $j], value=3)",
+        "stack([$a, $a + 1], -1)", "flatten(stack([$a[..., 1::2], $a[..., ::2]], -1), -2)",
+        "pad($a, [$i, $j])", "pad($a, [$m, 0, $i, $j], value=3)",
         "pad($a, [1, 2], \"reflect\")", "pad($a, [$m, 1], \"replicate\")",
         "pad($a, [2, 1], \"circular\")"}},
     {2, Grade::Rounded, Grade::Exact, {

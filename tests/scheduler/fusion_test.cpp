@@ -120,6 +120,26 @@ output y)",
   EXPECT_EQ(outcome.counters.vector_byte_share, 1);
 }
 
+TEST(Fusion, InterleavedElementsKeepTheirVectors) {
+  const Outcome outcome = check_text(R"(input q: bf16[32, 8, 128]
+input c: f32[32, 1, 64]
+a, b = [cast(q[..., 0::2], f32), cast(q[..., 1::2], f32)]
+y = cast(flatten(stack([a * c - b, a + b * c], -1), -2), bf16)
+output y)",
+                                     kH100);
+  EXPECT_EQ(outcome.counters.vector_byte_share, 1);
+  EXPECT_EQ(outcome.counters.largest_input_reads, 1);
+}
+
+// The simulator would fault on the element after the last.
+TEST(Fusion, ASteppedSliceReadsNothingOutsideItsTensor) {
+  for (const int width : {63, 64}) {
+    const Outcome outcome =
+        check_text(fmt::format("input x: f32[{}]\ny = x[::2] * 2\noutput y", width), kH100);
+    EXPECT_EQ(outcome.counters.launches[0].read.vector_bytes > 0, width == 64);
+  }
+}
+
 std::string adamw_over(int tensors) {
   std::string text = "input lr: float = 0.01\n";
   for (int k = 0; k < tensors; ++k) {

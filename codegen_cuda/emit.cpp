@@ -243,8 +243,9 @@ class Emitter {
 
   Expression pointer_plus(ValueId pointer, ValueId offset) {
     Expression base = listing_.whole(pointer);
-    if (kernel_[offset].opcode == Opcode::Constant && kernel_[offset].number.integer == 0)
+    if (kernel_[offset].opcode == Opcode::Constant && kernel_[offset].number.integer == 0) {
       return base;
+    }
     return infix(base, "+", listing_.whole(offset));
   }
 
@@ -263,8 +264,9 @@ class Emitter {
     const Address address =
         takes_ahead(access.opcode) ? address_of(access) : Address{access.operands[1]};
     std::string generics = access.type.lanes > 0 ? listing_.type_name(access.type) : "";
-    if (address.ahead != 0)
+    if (address.ahead != 0) {
       generics += fmt::format("{}{}", generics.empty() ? "" : ", ", address.ahead);
+    }
     return call(access_function(access) + (generics.empty() ? "" : "<" + generics + ">"),
                 operands(access, 2, {pointer_plus(access.operands[0], address.base)}));
   }

@@ -77,8 +77,9 @@ std::string Names::claim(std::string_view wish) {
 
 std::string as_comment(std::string_view text) {
   std::string comment;
-  for (const char c : text)
+  for (const char c : text) {
     comment += c >= ' ' && c <= '~' ? c : c == '\n' || c == '\t' ? ' ' : '?';
+  }
   while (comment.ends_with(' ')) comment.pop_back();
   // A final backslash, or its trigraph, would make the next line part of the comment.
   if (comment.ends_with('\\') || comment.ends_with('/')) comment += '.';

@@ -94,8 +94,9 @@ int number_before(std::string_view log, std::string_view label) {
 
 Resources read_resources(std::string_view log, std::string_view name) {
   const size_t start = log.find(fmt::format("Function properties for {}\n", name));
-  if (start == std::string_view::npos)
+  if (start == std::string_view::npos) {
     fail("the source defines no extern \"C\" kernel named {}", name);
+  }
   log = log.substr(start, log.find('\n', log.find(" registers", start)) - start);
   return {
       .registers = number_before(log, " registers"),

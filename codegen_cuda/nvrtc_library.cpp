@@ -106,8 +106,9 @@ NvrtcLibrary load_nvrtc() {
   NvrtcInfo& info = library.info;
   info.path = file_holding(symbol("nvrtcVersion"));
   library.nvrtcVersion(&info.major, &info.minor);
-  if (info.major < 12)
+  if (info.major < 12) {
     fail("{} is NVRTC {}.{}; Polywell needs 12 or later", info.path, info.major, info.minor);
+  }
   int count = 0;
   library.nvrtcGetNumSupportedArchs(&count);
   info.architectures.resize(count);

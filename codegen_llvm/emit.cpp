@@ -87,8 +87,9 @@ class FunctionEmitter {
 
   LaneOrigin origin_of(ValueId id, int position) const {
     const Instruction& x = kernel_[id];
-    if (x.opcode == Opcode::Extract)
+    if (x.opcode == Opcode::Extract) {
       return origin_of(x.operands[0], position + static_cast<int>(x.immediate));
+    }
     if (x.opcode != Opcode::Pack) return {id, position};
     for (const ValueId part : x.operands) {
       if (position < kernel_[part].type.lanes) return origin_of(part, position);
@@ -99,8 +100,9 @@ class FunctionEmitter {
 
   Value gather(ValueId id) {
     const Instruction& x = kernel_[id];
-    if (x.opcode == Opcode::Pack && x.operands.size() == 1)
+    if (x.opcode == Opcode::Pack && x.operands.size() == 1) {
       return broadcast(operand(x, 0), x.type.lanes);
+    }
     std::vector<LaneOrigin> origins;
     for (int lane = 0; lane < x.type.lanes; ++lane) origins.push_back(origin_of(id, lane));
 
@@ -134,8 +136,9 @@ class FunctionEmitter {
     const std::vector<Value> words = philox(seed, offset, assemble(positions), model.immediate);
     for (size_t k = 0; k < origins.size(); ++k) {
       const auto draw = std::ranges::find(draws, origins[k].value);
-      if (draw != draws.end())
+      if (draw != draws.end()) {
         lanes[k] = {words[origins[k].position], static_cast<int>(draw - draws.begin())};
+      }
     }
   }
 
@@ -161,8 +164,9 @@ class FunctionEmitter {
       values_[id] = step;
       read_carries();
       emit_body(loop.body);
-      for (size_t k = 0; k < carries.size(); ++k)
+      for (size_t k = 0; k < carries.size(); ++k) {
         carries[k].set(operand(kernel_[loop.carried[k]], 1));
+      }
     });
     read_carries();
   }
@@ -197,8 +201,9 @@ class FunctionEmitter {
     const Value to = address(x);
     const Value stored = operand(x, 2);
     const bool is_masked = x.operands.size() > 3;
-    if (x.immediate == 0)
+    if (x.immediate == 0) {
       return is_masked ? store_if(to, stored, operand(x, 3)) : store(to, stored);
+    }
     needs_fence_ = true;
     if (!is_masked) return store_uncached(to, stored);
     builder_.branch(operand(x, 3), Likelihood::Even, [&] { store_uncached(to, stored); });

@@ -182,9 +182,10 @@ Value sine(const Value& x, ScalarOp op) {
 
 Value math_function(ScalarOp op, Precision precision, const std::vector<Value>& operands) {
   const Value& x = operands[0];
-  if (x.dtype() == f64)
+  if (x.dtype() == f64) {
     return op == ScalarOp::Sigmoid ? 1 / (1 + from_library(ScalarOp::Exp, {-x}))
                                    : from_library(op, operands);
+  }
   switch (op) {
     case ScalarOp::Exp:
     case ScalarOp::Exp2: return exponential(x, op == ScalarOp::Exp2, precision);

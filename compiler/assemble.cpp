@@ -48,8 +48,9 @@ class Assembler {
       result_.outputs.push_back(
           {place_of(source_.outputs[i]), static_cast<uint8_t>(graph_.outputs[i].alignment)});
     }
-    for (size_t i = 0; i < source_.kernels.size(); ++i)
+    for (size_t i = 0; i < source_.kernels.size(); ++i) {
       lay_out_parameters(source_.kernels[i], result_.kernels[i]);
+    }
     for (const ir::Step& step : source_.steps) {
       result_.steps.push_back(std::visit([&](const auto& each) { return flatten(each); }, step));
     }

@@ -77,8 +77,9 @@ std::vector<InputInfo> describe_inputs(const ir::Graph& graph, Arguments argumen
     InputInfo& input =
         inputs.emplace_back(InputInfo{graph[graph.arguments[i].node].name, arguments[i]});
     View& view = input.example.view;
-    if (input.example.is_tensor())
+    if (input.example.is_tensor()) {
       view = spec(view.dtype, view.sizes, view.strides, graph.arguments[i].alignment);
+    }
   }
   for (const ir::Update& update : graph.updates) inputs[update.argument].is_updated = true;
   return inputs;

@@ -124,8 +124,9 @@ class Ledger {
 /// Plans are code, so nobody else may be able to plant one.
 void require_private(const std::string& folder) {
   struct stat status{};
-  if (lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode))
+  if (lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) {
     fail("{} is not a folder", folder);
+  }
   if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
     fail("other users can write to {}", folder);
   }
@@ -220,8 +221,9 @@ void DiskCache::write(Fingerprint key, const std::string& name, std::string_view
     std::optional<uint64_t> used = ledger.bytes();
     // Making room for more than this one plan keeps the walks rare.
     const uint64_t room = limit_ - bytes.size();
-    if (!used || *used > room)
+    if (!used || *used > room) {
       used = shrink_to(folder_, used ? std::min(room, limit_ / 4 * 3) : room);
+    }
     ledger.record(*used + bytes.size());
     const std::string entry = folder_ + "/" + key.hex();
     make_directory(entry, 0700);

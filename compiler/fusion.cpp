@@ -41,8 +41,9 @@ compiler::Tracer file_tracer(const frontend::GraphFile& file, const SizeValues& 
     }
     std::map<std::string, std::vector<int64_t>> shapes;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (arguments[i].is_tensor() && !inputs[i].is_scalar)
+      if (arguments[i].is_tensor() && !inputs[i].is_scalar) {
         shapes[inputs[i].name] = sizes_of(arguments[i]);
+      }
     }
     return file.trace(file.solve_sizes(sizes, shapes));
   };

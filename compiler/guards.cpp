@@ -191,8 +191,9 @@ class GuardWriter {
     const std::string reason = equation.value.constant()
                                    ? " for this plan"
                                    : ", which is " + graph_.sizes.describe(equation.value);
-    if (left != right)
+    if (left != right) {
       add(equation, {left, Relation::Equal, right, true, subject_of(equation), reason});
+    }
   }
 
   void assume(const ir::Guard& guard) {

@@ -99,8 +99,9 @@ void bind_arguments(ir::Graph& graph, Arguments arguments) {
     require_type(graph, node, view, label);
     for (int axis = 0; axis < view.rank(); ++axis) {
       // A size such as N - 1 may come to 0 or 1, and the strides below rely on that.
-      if (view.sizes[axis] <= 1)
+      if (view.sizes[axis] <= 1) {
         graph.sizes.pin(node.shape[axis], "an axis is empty or has size 1");
+      }
     }
     bound.alignment = checked_alignment(view, label);
     bound.strides = view.elements() == 0 ? ir::row_major_strides(node.shape)

@@ -123,8 +123,9 @@ void add_listings(const ir::Program& program, runtime::Report& report) {
                           fmt::join(group.writes, "; "));
     schedules += fmt::format("{}\n{}\n", group.step, group.schedule);
   }
-  for (const Explanation::Cut& cut : report.cuts)
+  for (const Explanation::Cut& cut : report.cuts) {
     groups += fmt::format("cut at {}: {}\n", cut.value, cut.reason);
+  }
   report.listings = {
       {"graph", ir::to_string(program.graph)}, {"groups", groups}, {"schedule", schedules}};
 }

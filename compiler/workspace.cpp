@@ -65,8 +65,9 @@ std::vector<Region> share_regions(const ir::Program& program) {
     };
     Region* best = nullptr;
     for (Region& region : regions) {
-      if (region.last < lifetime.first && (best == nullptr || misfit(region) < misfit(*best)))
+      if (region.last < lifetime.first && (best == nullptr || misfit(region) < misfit(*best))) {
         best = &region;
+      }
     }
     if (best == nullptr) best = &regions.emplace_back();
     best->buffers.push_back(lifetime.buffer);

@@ -26,8 +26,9 @@ std::vector<Value> bind(const Op& op, std::span<const Value> arguments,
   std::vector<bool> is_given(parameters.size());
 
   for (size_t k = 0; k < arguments.size(); ++k) {
-    if (k == parameters.size())
+    if (k == parameters.size()) {
       fail("{} arguments are too many for {}", arguments.size(), signature);
+    }
     is_given[k] = true;
     if (parameters[k].is_variadic && arguments[k].as<Value::List>() == nullptr) {
       bound[k] = Value::List(arguments.begin() + k, arguments.end());

@@ -57,8 +57,9 @@ class Walk {
   }
 
   TracedGraph run() {
-    for (const Statement& statement : script_.statements)
+    for (const Statement& statement : script_.statements) {
       at(statement, [&] { execute(statement); });
+    }
     std::vector<Trace::Returned> returned;
     std::set<std::string> names;
     for (const Statement& statement : script_.statements) {
@@ -68,8 +69,9 @@ class Walk {
           if (!names.insert(name).second) fail("'{}' is already an output", name);
           // An updated input is a result under its own name anyway.
           const auto input = inputs_.find(name);
-          if (input != inputs_.end() && trace_.is_updated(trace_.slot(input->second).argument))
+          if (input != inputs_.end() && trace_.is_updated(trace_.slot(input->second).argument)) {
             return;
+          }
           returned.push_back({name, as_tensor(name, scope_.find(name), statement)});
         });
       }
@@ -145,16 +147,18 @@ class Walk {
       case Kind::Output: return;
       case Kind::Input: {
         const std::string& name = statement.names[0];
-        if (values_.contains(name) || inputs_.contains(name))
+        if (values_.contains(name) || inputs_.contains(name)) {
           fail("'{}' is already declared", name);
+        }
         inputs_[name] = trace_.add_argument(name, statement.dtype, settle(shape_of(statement)),
                                             statement.is_scalar);
         return scope_.set(name, inputs_[name]);
       }
       case Kind::Update: {
         const auto input = inputs_.find(statement.names[0]);
-        if (input == inputs_.end())
+        if (input == inputs_.end()) {
           fail("'{}' is no input, so it cannot be updated", statement.names[0]);
+        }
         apply("update", {input->second, scope_.evaluate(*statement.value)}, statement);
       }
     }
@@ -312,8 +316,9 @@ SizeValues GraphFile::solve_sizes(const SizeValues& overrides,
     }
   });
   for (const auto& entry : shapes) {
-    if (!declared.contains(entry.first))
+    if (!declared.contains(entry.first)) {
       fail("{}: there is no input '{}'", script_->path, entry.first);
+    }
   }
 
   SizeValues known = overrides;

@@ -66,8 +66,9 @@ Tensor binary(std::string_view op, const Operand& a, const Operand& b) {
 
 void detail::require_same_length(std::initializer_list<size_t> lengths) {
   for (const size_t length : lengths) {
-    if (length != *lengths.begin())
+    if (length != *lengths.begin()) {
       fail("foreach: the lists have {} and {} tensors", *lengths.begin(), length);
+    }
   }
 }
 

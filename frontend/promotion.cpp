@@ -118,8 +118,9 @@ Val Promoted::coefficient(const Argument& argument) const {
   const Val x = argument.operand();
   if (is_floating(x.dtype()) && !is_floating(dtype_)) {
     const auto number = argument.literal();
-    if (!number || *number != std::trunc(*number))
+    if (!number || *number != std::trunc(*number)) {
       argument.refuse("an integer, as the operands are");
+    }
   }
   return convert(x, compute_);
 }

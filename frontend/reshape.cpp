@@ -56,8 +56,9 @@ std::optional<Expr> infer_size(const ir::Shape& from, const ir::Shape& to, size_
   }
   for (const size_t axis : unmatched) {
     assume_source(to[axis], from, to, axis > open);
-    if (!quotient(rest, to[axis]) && !sizes().divisible(rest, to[axis], kReason))
+    if (!quotient(rest, to[axis]) && !sizes().divisible(rest, to[axis], kReason)) {
       return std::nullopt;
+    }
     rest = sizes().resolve(rest) / sizes().resolve(to[axis]);
   }
   return rest;

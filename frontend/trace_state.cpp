@@ -162,14 +162,16 @@ void check_shape(const ir::Shape& shape) {
     if (example < 0) fail("the shape {} has a negative size", describe(shape));
     elements *= static_cast<double>(std::max<int64_t>(example, 1));
   }
-  if (elements > kMaxElements)
+  if (elements > kMaxElements) {
     fail("the shape {} passes the limit of 2^48 elements", describe(shape));
+  }
 }
 
 std::string describe(const ir::Shape& shape) {
   ir::Shape examples;
-  for (const ir::Expr& extent : shape)
+  for (const ir::Expr& extent : shape) {
     examples.emplace_back(Trace::current().sizes().example(extent));
+  }
   return ir::to_string(examples);
 }
 

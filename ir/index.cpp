@@ -271,8 +271,9 @@ Expr Expr::of(std::vector<Term> terms, int64_t offset) {
   Wide id = 0;
   for (const Term& term : sum.terms) {
     Wide product = term.coefficient;
-    for (const AtomRef& factor : term.factors)
+    for (const AtomRef& factor : term.factors) {
       product *= Wide{factor->id.high} << 64 | factor->id.low | 1;
+    }
     id += product;
     sum.has_axes |= term.factors.front()->has_axes;
   }

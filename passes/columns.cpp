@@ -27,8 +27,9 @@ ColumnReductions::ColumnReductions(Lowering& lowering, const LoopNest& nest,
     if (nest[value].kind != Kind::Reduce || nest[value].span != Span::Column) continue;
     if (running_.empty()) {
       const Dimension& columns = schedule.layout.dimensions[kColumnDimension];
-      for (const int axis : columns.axes)
+      for (const int axis : columns.axes) {
         column_ = column_ * nest.axes[axis].extent + nest.variable(axis);
+      }
       // Shares that are updated in place are padded to whole tiles, and need no mask.
       share_stride_ = schedule.column_finish ? extent_of(nest, columns)
                                              : columns.extent(Level::Serial) * columns.tile();

@@ -186,8 +186,9 @@ State Accumulator::fold_lanes(State state) const {
 
 State Accumulator::keep_if(ValueId valid, State state) const {
   const State neutral = identity(1, false);
-  for (size_t k = 0; k < state.size(); ++k)
+  for (size_t k = 0; k < state.size(); ++k) {
     state[k] = b_->map(Where, {valid, state[k], neutral[k]});
+  }
   return state;
 }
 

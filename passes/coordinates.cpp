@@ -14,8 +14,9 @@ Coordinates::Coordinates(Lowering& lowering, const LoopNest& nest, const Layout&
   thread_ =
       lowering.indices.variable(b.emit(Opcode::ThreadId, index), layout.extent(Level::Thread));
   block_ = lowering.indices.variable(b.emit(Opcode::BlockId, index), layout.blocks());
-  for (const Dimension& dimension : layout.dimensions)
+  for (const Dimension& dimension : layout.dimensions) {
     digits_.emplace_back(dimension.digits.size());
+  }
 
   // Each digit gets a variable of its own, so that the algebra knows its range and sees no
   // division.
@@ -66,8 +67,9 @@ DimensionSet Coordinates::dimensions_of(AxisSet axes) const {
 DimensionSet Coordinates::dimensions_of(Span span) const {
   DimensionSet set = 0;
   for (size_t d = 0; d < layout_.dimensions.size(); ++d) {
-    if (span == Span::Full || layout_.dimensions[d].reduced == (span == Span::Column))
+    if (span == Span::Full || layout_.dimensions[d].reduced == (span == Span::Column)) {
       set |= 1U << d;
+    }
   }
   return set;
 }

@@ -55,8 +55,9 @@ void Exchange::collect(std::span<Partial> partials, int entries, const Reader& r
     State merged;
     for (int first = 0; first < entries; first += lanes) {
       State state;
-      for (size_t k = 0; k < partials[p].state.size(); ++k)
+      for (size_t k = 0; k < partials[p].state.size(); ++k) {
         state.push_back(read(p, k, lane + first));
+      }
       merged = first == 0 ? state : partials[p].accumulator.merge(merged, state);
     }
     partials[p].state = std::move(merged);

@@ -50,8 +50,9 @@ void lower_transposed(Lowering& lowering, const LoopNest& nest, const Schedule& 
   if (!tiles.empty()) synchronize();
   for (size_t k = 0; k < tiles.size(); ++k) {
     const std::vector<ValueId> vectors = tiles[k].read();
-    for (const Copy copy : all_copies(main))
+    for (const Copy copy : all_copies(main)) {
       main.define(transposition.loads[k], copy, vectors[copy]);
+    }
   }
 
   b.comment("Compute and store.");

@@ -38,8 +38,9 @@ class Packer {
     const std::vector<Parameter>& parameters = kernels_[family[0]].kernel.parameters;
     int bytes = size_of(i32);
     for (size_t k = 0; k < parameters.size(); ++k) {
-      if (differs(family, k))
+      if (differs(family, k)) {
         bytes += parameters[k].type.memory == Memory::None ? size_of(parameters[k].type.dtype) : 8;
+      }
     }
     return bytes;
   }
@@ -51,8 +52,9 @@ class Packer {
   }
 
   PackedLaunch join(const std::vector<Family>& families) {
-    if (families.size() == 1 && families[0].size() == 1)
+    if (families.size() == 1 && families[0].size() == 1) {
       return {std::move(kernels_[families[0][0]]), families[0]};
+    }
     KernelBuilder b(i32, false);
     const ValueId block = b.emit(Opcode::BlockId, {i32});
     PackedLaunch packed;
@@ -125,12 +127,14 @@ class Packer {
     const Kernel& kernel = kernels_[family[0]].kernel;
     std::vector<ValueId> copies(kernel.values.size());
     const auto copy_leaf = [&](const Instruction& value) {
-      if (value.opcode == Opcode::BlockId)
+      if (value.opcode == Opcode::BlockId) {
         return b.label(b.index(IndexOp::Sub, block, first), "block");
+      }
       const Parameter& parameter = kernel.parameters[value.immediate];
       std::vector<Binding> bindings;
-      for (const int part : family)
+      for (const int part : family) {
         bindings.push_back(kernels_[part].launch.bindings[value.immediate]);
+      }
       return differs(family, value.immediate)
                  ? b.parameter_element(parameter, std::move(bindings), member)
                  : b.parameter(parameter, bindings[0]);
@@ -157,8 +161,9 @@ class Packer {
           copies[carry] = b.label(b.carry(copies[kernel[carry].operands[0]]), kernel[carry].name);
         }
         copy_body(b, kernel, value.body, copy_leaf, copies);
-        for (const ValueId carry : value.carried)
+        for (const ValueId carry : value.carried) {
           b.set_next(copies[carry], copies[kernel[carry].operands[1]]);
+        }
         b.end_region();
       } else {
         copies[id] = b.emit(std::move(value));

@@ -39,8 +39,9 @@ Graph resolve_sizes(Graph graph) {
   for (ir::Argument& argument : graph.arguments) argument.strides = sizes.resolve(argument.strides);
   for (ir::Node& node : graph.nodes) {
     node.shape = sizes.resolve(node.shape);
-    if (auto* iota = std::get_if<ir::Iota>(&node.operation))
+    if (auto* iota = std::get_if<ir::Iota>(&node.operation)) {
       iota->value = sizes.resolve(iota->value);
+    }
     if (auto* view = std::get_if<ir::Reindex>(&node.operation)) {
       *view = {sizes.resolve(view->index), sizes.resolve(view->valid)};
     }

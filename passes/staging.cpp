@@ -65,8 +65,9 @@ Prefetch::Prefetch(Lowering& lowering, const LoopNest& nest, Tile& tile,
   for (const int load : loads) {
     // A gathered address would have to be fetched earlier still.
     if (!nest[load].operands.empty()) continue;
-    for (const Copy copy : tile.copies_of(load))
+    for (const Copy copy : tile.copies_of(load)) {
       pending_.push_back({load, copy, tile.load(load, copy)});
+    }
   }
 }
 

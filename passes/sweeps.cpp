@@ -123,8 +123,9 @@ class SweepLowering {
     }
     for (size_t number = 0; number < sweeps_.size(); ++number) {
       const Sweep& sweep = sweeps_[number];
-      if (sweeps_.size() > 1)
+      if (sweeps_.size() > 1) {
         b_.comment(fmt::format("Sweep {} of {}.", number + 1, sweeps_.size()));
+      }
       std::vector<Partial> partials = visit_columns(sweep, loops, 0);
       if (!partials.empty()) complete(number, partials);
     }
@@ -215,8 +216,9 @@ class SweepLowering {
 
   void complete(size_t number, std::vector<Partial>& partials) {
     if (vectors_run_along_row() && schedule_.fold_late) {
-      for (Partial& partial : partials)
+      for (Partial& partial : partials) {
         partial.state = partial.accumulator.fold_lanes(partial.state);
+      }
     }
     const Dimension& dimension = at_.layout().dimensions[reduced_];
     if (dimension.count(Level::Thread) > 1) b_.comment("Combine the threads of the row.");

@@ -40,8 +40,9 @@ void Tile::define(int id, Copy copy, ValueId result) {
 
 Expr Tile::instantiate(const Expr& expr, Copy copy, std::optional<int> lane) {
   const Expr result = substitute(expr, [&](const Atom& variable) -> std::optional<Expr> {
-    if (variable.kind != Atom::Kind::Axis || variable.number >= IndexLowering::kFirstValue)
+    if (variable.kind != Atom::Kind::Axis || variable.number >= IndexLowering::kFirstValue) {
       return {};
+    }
     if (variable.number < LoopNest::kFirstPosition) return at_.axis(variable.number, copy);
     const ValueId position = value(variable.number - LoopNest::kFirstPosition, copy);
     return lowering_.indices.variable(b_.extract(position, lane.value_or(0), 1), variable.left);
@@ -126,8 +127,9 @@ ValueId Tile::compute(int id, Copy copy) {
     case Kind::Constant: return b_.constant(wanted.number);
     case Kind::Host: {
       const Graph& graph = lowering_.program.graph;
-      if (const std::optional<Number> number = fold(graph, wanted.node))
+      if (const std::optional<Number> number = fold(graph, wanted.node)) {
         return b_.constant(*number);
+      }
       NodeId named = wanted.node;
       while (graph[named].name.empty() && graph[named].operands.size() == 1) {
         named = graph[named].operands[0];

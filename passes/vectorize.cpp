@@ -116,8 +116,9 @@ std::vector<Piece> split_access(const Expr& offset, const Mask& mask, int lanes,
     std::vector<Piece> pieces;
     for (int first = 0; first < lanes; first += width) {
       std::optional<Piece> piece;
-      if (width <= limits.max_lanes)
+      if (width <= limits.max_lanes) {
         piece = make_piece(offset, mask, first, width, limits.must_align);
+      }
       if (!piece && limits.max_window > 0) piece = make_window(offset, mask, first, width, limits);
       if (!piece) break;
       pieces.push_back(*std::move(piece));

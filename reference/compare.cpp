@@ -107,8 +107,9 @@ Comparison compare(const HostView& got, const HostView& want, Tolerance toleranc
                 : std::abs(static_cast<double>(a.integer) - static_cast<double>(b.integer));
     if (std::isfinite(error)) result.max_error = std::max(result.max_error, error);
     if (!is_real) return a.integer == b.integer;
-    if (!std::isfinite(error))
+    if (!std::isfinite(error)) {
       return a.real == b.real || (std::isnan(a.real) && std::isnan(b.real));
+    }
     return error <= std::max(step, tolerance.relative * std::abs(b.real) + slack);
   };
   const auto text = [&](Element element) {

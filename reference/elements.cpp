@@ -147,8 +147,9 @@ void strided_offsets(std::span<const int64_t> sizes, std::span<const int64_t> st
     }
     const size_t end =
         std::min<size_t>(offsets.size(), done + sizes.back() - position % sizes.back());
-    for (const int64_t stride = strides.back(); done < end; offset += stride)
+    for (const int64_t stride = strides.back(); done < end; offset += stride) {
       offsets[done++] = offset;
+    }
   }
 }
 

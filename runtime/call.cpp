@@ -194,8 +194,9 @@ bool Call::suits_output(size_t position, bool at_its_best) {
                          to_string(output_spec(position)));
     });
   }
-  if (!program_->is_alias(position))
+  if (!program_->is_alias(position)) {
     return suits_address(view, output.alignment, at_its_best, label);
+  }
   return view.data == output_spec(position).data || view.elements() == 0 || refuse([&] {
            return label() +
                   " is an alias of an argument in this plan: pass the view that output_specs gives";

@@ -51,8 +51,9 @@ class OpenGpu {
     static std::atomic<OpenGpu*> open[2][kMostDevices];
     static std::mutex mutex;
     if (device.kind == Device::Kind::Cpu) fail("this needs a GPU or the simulator, not the CPU");
-    if (device.index < 0 || device.index >= kMostDevices)
+    if (device.index < 0 || device.index >= kMostDevices) {
       fail("there is no device {}", device.name());
+    }
     std::atomic<OpenGpu*>& slot = open[device.kind == Device::Kind::Cuda ? 0 : 1][device.index];
     if (OpenGpu* known = slot.load(std::memory_order_acquire)) return *known;
     const std::scoped_lock lock(mutex);

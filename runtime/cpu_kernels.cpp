@@ -37,11 +37,13 @@ void require_machine(const std::string& plan, std::string_view needed, std::stri
 
 CpuKernels::CpuKernels(const PlanData& plan)
     : llvm_(llvm_module()), kernels_(plan.programs.front().kernels) {
-  if (plan.programs.size() != 1)
+  if (plan.programs.size() != 1) {
     fail("{}: a plan for the CPU has one program, not {}", plan.name, plan.programs.size());
+  }
   require_machine(plan.name, plan.machine, llvm_.machine);
-  for (const Kernel& kernel : kernels_)
+  for (const Kernel& kernel : kernels_) {
     loaded_.push_back(llvm_.load(kernel.code, kernel.info.name));
+  }
 }
 
 void CpuKernels::run(uint32_t kernel, const void* parameters, int64_t blocks, int64_t work) const {

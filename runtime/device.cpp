@@ -172,8 +172,9 @@ double Stream::time(const std::function<void()>& enqueue) const {
       if (event != nullptr) api.EventDestroy(event);
     }
   });
-  for (CUevent& event : events)
+  for (CUevent& event : events) {
     api.check(api.EventCreate(&event, CU_EVENT_DEFAULT), "create an event");
+  }
   api.check(api.EventRecord(events[0], runtime::handle_of(*this)), "record an event");
   enqueue();
   api.check(api.EventRecord(events[1], runtime::handle_of(*this)), "record an event");

@@ -75,8 +75,9 @@ void write_stages(const Plan& plan, Arguments arguments, const Settings& current
   };
   const PlanData& data = plan.executable().data();
   if (dumps(current, "graph")) replace_file(stem_of(data.name) + ".pw", data.graph_text);
-  for (const Listing& listing : data.programs.front().report.listings)
+  for (const Listing& listing : data.programs.front().report.listings) {
     write(data.name, listing.stage, listing.text);
+  }
   for (const Program& program : data.programs) {
     for (const Kernel& kernel : program.kernels) {
       const std::string& name = kernel.info.name;

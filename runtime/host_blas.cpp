@@ -20,8 +20,9 @@ HostGemm<Real>* host_gemm() {
   static HostGemm<Real>* const function = [] {
     const std::string candidates[] = {"libopenblas.so.0", "libmkl_rt.so.2", "libblas.so.3"};
     auto* found = Library(candidates).find<HostGemm<Real>>(sizeof(Real) == 4 ? "sgemm_" : "dgemm_");
-    if (found == nullptr)
+    if (found == nullptr) {
       fail("matmul without a GPU needs a BLAS: install OpenBLAS (libopenblas0)");
+    }
     return found;
   }();
   return function;
@@ -58,8 +59,9 @@ std::vector<float> widen_batch(Gemm::Matrix& matrix, DType dtype, int64_t batch,
   std::vector<float> wide;
   wide.reserve(int64_t{rows} * columns);
   for (int64_t column = 0; column < columns; ++column) {
-    for (int row = 0; row < rows; ++row)
+    for (int row = 0; row < rows; ++row) {
       wide.push_back(widen(source[column * matrix.leading + row], dtype));
+    }
   }
   matrix.data = wide.data();
   matrix.leading = rows;

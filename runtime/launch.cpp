@@ -54,8 +54,9 @@ class Launcher {
     place_workspace();
     std::vector<External> callees;
     for (const Step& step : program_.steps) {
-      if (const auto* callout = std::get_if<Callout>(&step))
+      if (const auto* callout = std::get_if<Callout>(&step)) {
         callees.push_back(find_external(callout->callee));
+      }
     }
     claim_launch_state();
 
@@ -80,8 +81,9 @@ class Launcher {
     if (bytes == 0) return nullptr;
     std::shared_ptr<void> memory = options_.allocator(bytes, stream_);
     if (memory == nullptr) fail("{}: the allocator is out of memory for {} bytes", name(), bytes);
-    if (alignment_of(memory.get()) < 16)
+    if (alignment_of(memory.get()) < 16) {
       fail("{}: the allocator must align memory to 16 bytes", name());
+    }
     return memory;
   }
 
@@ -115,8 +117,9 @@ class Launcher {
         fail("{}: the workspace has {} bytes, but this call needs {}", name(),
              options_.workspace_bytes, bytes);
       }
-      if (alignment_of(options_.workspace) < 16)
+      if (alignment_of(options_.workspace) < 16) {
         fail("{}: the workspace must be aligned to 16 bytes", name());
+      }
       workspace_ = options_.workspace;
     } else if (options_.allocator) {
       allocated_workspace_ = from_allocator(bytes);
@@ -137,8 +140,9 @@ class Launcher {
     }
     if (!program_.draws_random) return;
     random_.key = options_.random ? *options_.random : draw_key();
-    if (capturing_)
+    if (capturing_) {
       random_.captured_key = context().permanent_copy(&random_.key, sizeof(RandomKey));
+    }
   }
 
   void* address_of(uint32_t buffer) const {
@@ -194,8 +198,9 @@ class Launcher {
   void run_external(const Callout& callout, const External& callee) const {
     const auto views_at = [&](const std::vector<Place>& places) {
       std::vector<View> views;
-      for (const Place& place : places)
+      for (const Place& place : places) {
         views.push_back(call_.view_at(place, address_of(place.buffer)));
+      }
       return views;
     };
     const ProfilerRange range(callout.callee.c_str());

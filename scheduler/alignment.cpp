@@ -114,8 +114,9 @@ std::optional<Alignment> align_through(const Space& host, const Expr& host_posit
   for (size_t k = 0; k < digits.size(); ++k) refined[numeral->digits[k]] = digits[k];
 
   Index axes;
-  for (const Expr& axis : numeral->refinement.old_axes)
+  for (const Expr& axis : numeral->refinement.old_axes) {
     axes.push_back(substitute_axes(axis, refined));
+  }
   return classify(host, guest, std::move(axes), std::move(mask));
 }
 
@@ -135,8 +136,9 @@ std::vector<Alignment> align_in_order(const Space& host, const Space& guest) {
     Index axes = spread(span, Span::Row);
     const Index columns = spread(across, Span::Column);
     for (size_t k = 0; k < axes.size(); ++k) axes[k] = axes[k] + columns[k];
-    if (auto alignment = classify(host, guest, std::move(axes), {}))
+    if (auto alignment = classify(host, guest, std::move(axes), {})) {
       alignments.push_back(*alignment);
+    }
   }
   return alignments;
 }

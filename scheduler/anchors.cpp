@@ -57,8 +57,9 @@ bool is_transparent(const Graph& graph, const Node& node) {
 }
 
 void copy_call_operands(Graph& graph) {
-  if (std::ranges::none_of(graph.nodes, [](const Node& node) { return node.as<External>(); }))
+  if (std::ranges::none_of(graph.nodes, [](const Node& node) { return node.as<External>(); })) {
     return;
+  }
   std::map<NodeId, NodeId> copies;
   graph = passes::rewrite(graph, [&](Graph& result, Node node, NodeId) {
     for (NodeId& operand : node.operands) {
@@ -127,8 +128,9 @@ class AnchorChooser {
       const Node& node = graph_[id];
       if (is_transparent(graph_, node)) uses[node.operands[0]] += std::max(uses[id] - 1, 0);
       // A square reads its operand once.
-      if (node.operands.size() > 1 && node.operands[0] == node.operands[1])
+      if (node.operands.size() > 1 && node.operands[0] == node.operands[1]) {
         --uses[node.operands[0]];
+      }
       for (const NodeId operand : node.operands) {
         if (graph_[operand].origin != node.origin) ends_op_[operand] = true;
       }

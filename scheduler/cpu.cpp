@@ -27,8 +27,9 @@ int lanes_for(const Problem& problem, const Dimension& dimension) {
   const Expr extent = problem.extent(dimension);
   int lanes = problem.full_vector(problem.streams());
   while (lanes > 1 &&
-         problem.sizes().prefer_at_most(extent, lanes / 2, "an axis is shorter than a vector"))
+         problem.sizes().prefer_at_most(extent, lanes / 2, "an axis is shorter than a vector")) {
     lanes /= 2;
+  }
   problem.assume_alignment(dimension, lanes);
   problem.sizes().divisible(extent, lanes, kWhole);
   return lanes;
@@ -42,8 +43,9 @@ void unroll_evenly(const Problem& problem, Dimension& dimension, int most) {
                                                (kLanesPerInstruction * 4)),
                             1, most);
   while (copies > 1 &&
-         !problem.sizes().divisible(problem.extent(dimension), lanes * copies, kWhole))
+         !problem.sizes().divisible(problem.extent(dimension), lanes * copies, kWhole)) {
     copies /= 2;
+  }
   dimension.then(Level::Unroll, copies);
 }
 
@@ -77,8 +79,9 @@ std::vector<int> values_to_hold(const LoopNest& nest) {
     }
     for (const int id : roots) {
       if (!is_known[id] || is_per_row(id) || nest[id].kind == Kind::Position ||
-          std::ranges::count(held, id) > 0)
+          std::ranges::count(held, id) > 0) {
         continue;
+      }
       const auto is_at_hand = [&](int other) {
         return is_per_row(other) || std::ranges::count(held, other) > 0;
       };
@@ -107,8 +110,9 @@ Dimension split_off_outer_axes(const Problem& problem, Dimension& inner) {
           return std::tuple(stream.is_major, !stream.is_store, stream.bytes);
         });
     AxisSet others = 0;
-    for (const int axis : std::span(inner.axes).first(inner.axes.size() - 1))
+    for (const int axis : std::span(inner.axes).first(inner.axes.size() - 1)) {
       others |= AxisSet{1} << axis;
+    }
     outer.axes = problem.order_axes(others, largest);
     inner.axes = {inner.axes.back()};
   }

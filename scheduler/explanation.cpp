@@ -56,8 +56,9 @@ Expr bytes_moved(const Program& program, const Problem& problem, size_t first_pa
     total = problem.example(total + count) < problem.example(whole) ? total + count : whole;
   }
   Expr bytes = 0;
-  for (const auto& [key, count] : elements)
+  for (const auto& [key, count] : elements) {
     bytes = bytes + count * size_of(program[key.second].dtype);
+  }
   for (const Buffer& partials : std::span(program.buffers).subspan(first_partial)) {
     bytes = bytes + partials.elements * (2 * size_of(partials.dtype));
   }
@@ -107,14 +108,16 @@ Expr floor_bytes(const Program& program) {
     count(bytes_of(graph[id].dtype, graph[id].shape));
   };
   for (size_t k = 0; k < graph.outputs.size(); ++k) {
-    if (program[program.outputs[k].buffer].kind == Buffer::Kind::Output)
+    if (program[program.outputs[k].buffer].kind == Buffer::Kind::Output) {
       write(graph.outputs[k].node);
+    }
   }
   for (const Update& update : graph.updates) write(update.node);
   for (NodeId id = graph.size(); id-- > 0;) {
     const Node& node = graph[id];
-    if (node.as<Input>() != nullptr)
+    if (node.as<Input>() != nullptr) {
       count(is_whole[id] ? bytes_of(node.dtype, node.shape) : gathered[id] * size_of(node.dtype));
+    }
     if (!is_whole[id] && gathered[id] == 0) continue;
     for (size_t k = 0; k < node.operands.size(); ++k) {
       const NodeId operand = node.operands[k];

@@ -215,8 +215,9 @@ class Planner {
   std::vector<Alignment> alignments(const Group& host, const Group& guest) const {
     std::vector<Alignment> found;
     const auto add = [&](Alignment alignment) {
-      if (std::ranges::count(found, alignment.axes, &Alignment::axes) == 0)
+      if (std::ranges::count(found, alignment.axes, &Alignment::axes) == 0) {
         found.push_back(std::move(alignment));
+      }
     };
     for (const NodeId id : links(host, guest)) {
       const std::optional<Expr> in_host = position_in(host, id);
@@ -253,8 +254,9 @@ class Planner {
 
   int64_t largest_tensor(const Group& group) const {
     int64_t bytes = 0;
-    for (const auto& [id, accesses] : group.reads)
+    for (const auto& [id, accesses] : group.reads) {
       bytes = std::max(bytes, example_bytes(graph_, id));
+    }
     return bytes;
   }
 
@@ -273,8 +275,9 @@ class Planner {
       return graph_[group.members.begin()->first].origin;
     };
     if (!tuning_.fuse && origin(host) != origin(guest)) return "fusion is switched off";
-    if (draw(tuning_.seed, uint64_t(slot) << 32 | other, 100) < tuning_.random_cuts)
+    if (draw(tuning_.seed, uint64_t(slot) << 32 | other, 100) < tuning_.random_cuts) {
       return "the seed says so";
+    }
     if (is_separated(into, from)) return "a third kernel has to run between them";
 
     const bool is_dependent = reads_from(host, guest) || reads_from(guest, host);
@@ -342,8 +345,9 @@ class Planner {
     for (size_t k = order.size(); k-- > 0;) {
       Group& group = slots_[order[k]].group;
       if (std::ranges::none_of(group.members,
-                               [&](const auto& member) { return bool{is_needed[member.first]}; }))
+                               [&](const auto& member) { return bool{is_needed[member.first]}; })) {
         continue;
+      }
       for (const auto& [source, accesses] : group.reads) is_needed[source] = true;
       result_.groups.push_back(std::move(group));
     }

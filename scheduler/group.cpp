@@ -22,8 +22,9 @@ void push_operands(const Graph& graph, const Access& access, std::vector<Access>
     pending.push_back(passes::look_through(node, access, position));
     pending.push_back({node.operands[1], access.index, access.mask});
   } else {
-    for (const NodeId operand : node.operands)
+    for (const NodeId operand : node.operands) {
       pending.push_back({operand, access.index, access.mask});
+    }
   }
 }
 
@@ -131,8 +132,9 @@ bool escapes_span(const Graph& graph, const std::set<NodeId>& inside,
                   const std::vector<std::vector<NodeId>>& sources, std::set<NodeId> seeds,
                   Span span) {
   for (const NodeId id : inside) {
-    if (std::ranges::none_of(sources[id], [&](NodeId source) { return seeds.contains(source); }))
+    if (std::ranges::none_of(sources[id], [&](NodeId source) { return seeds.contains(source); })) {
       continue;
+    }
     const Placement* placement = placement_of(id);
     if (placement != nullptr && (placement->span != span || graph[id].as<Reduce>() != nullptr)) {
       return true;

@@ -109,8 +109,9 @@ class MergedGroup {
     constexpr int kColumnsPerBlock = 64;
     // Tall strips of a few columns would defeat a CPU's prefetcher, however many there are.
     if (target.kind == Target::Kind::Cpu && !host_.has_contiguous_rows &&
-        count(Span::Column) > kColumnsPerBlock)
+        count(Span::Column) > kColumnsPerBlock) {
       return true;
+    }
     const int64_t blocks = count(Span::Row) / (host_.has_contiguous_rows ? 1 : kColumnsPerBlock);
     return 2 * blocks * target.max_cluster <= target.processors;
   }

@@ -15,8 +15,9 @@ std::optional<int> axis_of_reuse(const Problem& problem, const std::vector<int>&
   for (size_t k = 0; k + 1 < axes.size(); ++k) {
     int bytes = 0;
     for (const Stream& stream : problem.streams()) {
-      if ((stream.axes >> axes.back() & 1) != 0 && (stream.axes >> axes[k] & 1) == 0)
+      if ((stream.axes >> axes.back() & 1) != 0 && (stream.axes >> axes[k] & 1) == 0) {
         bytes += stream.element_bytes;
+      }
     }
     if (bytes > 0 && bytes >= most && problem.example(problem.nest().axes[axes[k]].extent) >= 4) {
       std::tie(best, most) = std::pair(axes[k], bytes);
@@ -37,8 +38,9 @@ std::optional<int> threads_that_fit(int64_t vectors, int most) {
 int choose_unroll(const Problem& problem, const Expr& elements, int lanes, bool any_extent,
                   bool reuses) {
   int loaded = 0;
-  for (const Stream& stream : problem.major_streams())
+  for (const Stream& stream : problem.major_streams()) {
     loaded += stream.is_store ? 0 : stream.element_bytes;
+  }
   if (reuses) loaded /= 3;  // Each further copy also saves the loads that it shares.
   const int wanted_bytes = problem.tuning.unroll * problem.target.vector_bytes;
   const int most = problem.tuning.unroll * (lanes == 1 ? 2 : 1);

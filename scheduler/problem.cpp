@@ -24,8 +24,9 @@ int cost_of(const LoopNest::Value& value) {
   constexpr int kCostlyOp = 30;
   constexpr int kDivision = 3;
   if (value.kind == Kind::Constant || value.kind == Kind::Host) return 0;
-  if (value.kind == Kind::Map && info(value.op).is(kCostly))
+  if (value.kind == Kind::Map && info(value.op).is(kCostly)) {
     return kCostlyOp * (value.dtype == f64 ? 4 : 1);
+  }
   int cost = value.kind == Kind::Random ? kCostlyOp : 1 + static_cast<int>(value.mask.size());
   for_each_atom(value.expr, [&](const Atom& atom) {
     cost += atom.has_axes && !atom.is_variable() ? kDivision : 0;
@@ -104,13 +105,15 @@ void Problem::analyze() {
     for (int axis = 0; axis < std::ssize(nest_.axes); ++axis) {
       if ((stream.axes >> axis & 1) != 0) stream.bytes *= example(nest_.axes[axis].extent);
       const int64_t stride = std::abs(passes::example_stride(stream.offset, axis, sizes()));
-      if (stride > 0 && stride <= least_stride)
+      if (stride > 0 && stride <= least_stride) {
         std::tie(stream.contiguous_axis, least_stride) = std::pair(axis, stride);
+      }
     }
     most = std::max(most, stream.bytes / stream.element_bytes);
   }
-  for (Stream& stream : streams_)
+  for (Stream& stream : streams_) {
     stream.is_major = 2 * (stream.bytes / stream.element_bytes) > most;
+  }
 }
 
 const Stream& Problem::lead() const {
@@ -162,8 +165,9 @@ Dimension Problem::with_grid(Dimension dimension) const {
 
 int Problem::full_vector(const std::vector<Stream>& streams) const {
   // Two registers of f32 to a value hide the latency of a CPU's arithmetic.
-  if (target.kind == Target::Kind::Cpu)
+  if (target.kind == Target::Kind::Cpu) {
     return std::min(target.vector_bytes, 2 * tuning.vector_bytes) / 2;
+  }
   // Sixteen one-byte lanes would need too many registers once they are widened.
   int widest = 2;
   for (const Stream& stream : streams) widest = std::max(widest, stream.element_bytes);
@@ -180,8 +184,9 @@ int Problem::widest_vector(const Dimension& dimension, const std::vector<Stream>
     const Expr position = Expr::axis(kStepAxis, steps) * lanes + passes::lane_variable(lanes) -
                           sizes().resolve(dimension.shift);
     Shape extents;
-    for (const int axis : dimension.axes)
+    for (const int axis : dimension.axes) {
       extents.push_back(sizes().resolve(nest_.axes[axis].extent));
+    }
     const Index index = unflatten(position, extents);
     const auto place = [&](const Expr& expr) {
       return substitute(sizes().resolve(expr), [&](const Atom& variable) -> std::optional<Expr> {

@@ -45,8 +45,9 @@ Program make_program(const Graph& graph, const Target& target, const Options& op
   verify(graph);
   // Contraction comes last: it must see each product's uses after common subexpressions merge.
   Graph optimized = passes::contract_products(passes::relax_precision(passes::simplify(graph)));
-  if (target.kind == Target::Kind::Cpu)
+  if (target.kind == Target::Kind::Cpu) {
     optimized = split_reductions(optimized, target, tuning_for(options));
+  }
 
   // Parameters and scratch space are known only after lowering. Smaller groups need less of both.
   for (Tuning tuning = tuning_for(options); tuning.max_group_tensors > 0;

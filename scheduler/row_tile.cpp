@@ -16,8 +16,9 @@ bool cover_with_one_tile(const Problem& problem, Dimension& row, RowBudget budge
   const int lanes = row.count(Level::Vector);
   const Expr extent = problem.padded_extent(row);
   const int most_copies = std::clamp(budget.elements / lanes, 1, kMostCopies);
-  if (!sizes.prefer_at_most(extent, int64_t{budget.threads} * most_copies * lanes, kReason))
+  if (!sizes.prefer_at_most(extent, int64_t{budget.threads} * most_copies * lanes, kReason)) {
     return false;
+  }
 
   const int64_t vectors = ceil_div(problem.example(extent), lanes);
   const int whole_lines = std::min(kLineBytes / (lanes * problem.lead().element_bytes), kWarp);
@@ -30,8 +31,9 @@ bool cover_with_one_tile(const Problem& problem, Dimension& row, RowBudget budge
     const double cost =
         double(threads * copies) / double(vectors) +
         0.1 * (std::abs(std::log2(double(copies) / budget.unroll)) + (threads > kWarp));
-    if (copies <= most_copies && cost < least_cost)
+    if (copies <= most_copies && cost < least_cost) {
       std::tie(best_threads, least_cost) = std::pair(threads, cost);
+    }
   }
   row.then(Level::Thread, best_threads).then(Level::Unroll, ceil_div(vectors, best_threads));
 

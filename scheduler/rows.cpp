@@ -27,8 +27,9 @@ void vectorize_row(const Problem& problem, Dimension& row) {
                                  return is_column ? std::optional<Expr>(0) : std::nullopt;
                                }) %
                     full;
-    if (problem.widest_vector(shifted, major) == full)
+    if (problem.widest_vector(shifted, major) == full) {
       std::tie(row, lanes) = std::pair(shifted, full);
+    }
   }
   row.then(Level::Vector, lanes);
 }
@@ -40,8 +41,9 @@ RowBudget budget_of(const Problem& problem, int lanes) {
   const int elements =
       tuning.row_elements / power_of_two(ceil_div(bytes, 8), lanes == 1 ? 2 : 1, 8);
   const int unroll = tuning.unroll * (lanes == 1 ? 2 : 1);
-  if (problem.sweeps() > 1)
+  if (problem.sweeps() > 1) {
     return {problem.element_budget(elements), unroll, tuning.max_row_threads};
+  }
   return {problem.element_budget(std::min(elements, unroll * lanes)), unroll,
           std::min(2 * tuning.threads, tuning.max_row_threads)};
 }

@@ -44,8 +44,9 @@ Schedule schedule_rows_and_columns(const Problem& problem) {
          "the planner fused more columns than a block can hold");
 
   rows.then(Level::Thread, kThreads / row.count(Level::Thread));
-  if (problem.tuning.prefetch)
+  if (problem.tuning.prefetch) {
     rows.then(Level::Unroll, std::max(unroll / row.count(Level::Unroll), 1));
+  }
   const Expr steps = ir::ceil_div(problem.extent(rows), rows.tile());
   const Expr blocks = problem.named("blocks", min(steps, problem.target.processors));
   rows.then(Level::Grid, blocks)

@@ -56,8 +56,9 @@ Graph split_reductions(const Graph& graph, const Target& target, const Tuning& t
   const MemoryOrder order(graph);
   Graph split = passes::rewrite(graph, [&](Graph& result, Node node, NodeId id) {
     const Reduce* reduce = node.as<Reduce>();
-    if (reduce == nullptr || reduce->combiner >= Combiner::ArgMax)
+    if (reduce == nullptr || reduce->combiner >= Combiner::ArgMax) {
       return result.add(std::move(node));
+    }
     const NodeId operand = graph[id].operands[0];
     const Shape& shape = graph[operand].shape;
     const auto is_reduced = [&](int axis) {

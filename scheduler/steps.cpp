@@ -86,8 +86,9 @@ class StepWriter {
         add_step(add_kernel(std::move(packed.bound)), parts);
       }
     } else {
-      for (size_t k = 0; k < kernels.size(); ++k)
+      for (size_t k = 0; k < kernels.size(); ++k) {
         add_step(add_kernel(std::move(kernels[k])), {&described[k], 1});
+      }
     }
     add_sequels();
   }

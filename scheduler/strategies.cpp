@@ -31,15 +31,18 @@ bool has_contiguous_rows(const Problem& problem) {
 
 Schedule choose_layout(Problem& problem, bool any_extent) {
   const bool is_cpu = problem.target.kind == Target::Kind::Cpu;
-  if (reduces_columns(problem.nest()))
+  if (reduces_columns(problem.nest())) {
     return is_cpu ? schedule_cpu_rows(problem, true) : schedule_rows_and_columns(problem);
+  }
   if (axes_of(problem.nest(), Span::Column) != 0) {
-    if (has_contiguous_rows(problem))
+    if (has_contiguous_rows(problem)) {
       return is_cpu ? schedule_cpu_rows(problem, false) : schedule_rows(problem);
+    }
     return is_cpu ? schedule_cpu_outer(problem) : schedule_outer(problem);
   }
-  if (std::optional<Schedule> transposed = schedule_transpose(problem))
+  if (std::optional<Schedule> transposed = schedule_transpose(problem)) {
     return *std::move(transposed);
+  }
   return is_cpu ? schedule_cpu_pointwise(problem, any_extent)
                 : schedule_pointwise(problem, any_extent);
 }

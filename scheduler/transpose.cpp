@@ -84,8 +84,9 @@ Layouts short_tile(const Problem& problem, const Side& blocked, const Side& line
   const auto count = static_cast<int>(
       problem.sizes().pin(problem.extent(across), "a short axis is transposed whole"));
   int lanes = problem.choose_vector(along, blocked.streams);
-  while (lanes > 1 && lanes * count > problem.element_budget(2 * problem.tuning.row_elements))
+  while (lanes > 1 && lanes * count > problem.element_budget(2 * problem.tuning.row_elements)) {
     lanes /= 2;
+  }
   const int repeats = std::max(problem.tuning.unroll / count, 1);
 
   Dimension both = along;
@@ -199,9 +200,10 @@ std::optional<Schedule> schedule_transpose(const Problem& problem) {
 
   const int tile = layouts.linear.count(Level::Vector) * layouts.linear.count(Level::Unroll) *
                    threads_of(problem);
-  if (!is_cpu &&
-      tile * staged_bytes >= std::min(problem.target.shared_per_block, problem.tuning.shared_limit))
+  if (!is_cpu && tile * staged_bytes >=
+                     std::min(problem.target.shared_per_block, problem.tuning.shared_limit)) {
     return std::nullopt;
+  }
 
   Schedule schedule{"transpose", std::move(layouts.linear)};
   schedule.transposition = {std::move(layouts.blocked)};

@@ -53,9 +53,10 @@ void run_blocks(CpuEntry entry, const void* parameters, size_t scratch_bytes, in
 #pragma omp parallel for schedule(static, 1)
     for (int share = 0; share < threads; ++share) run_share(share);
   }
-  if (lacks_memory)
+  if (lacks_memory) {
     throw Error("out of memory for a kernel's " + std::to_string(scratch_bytes) +
                 " bytes of scratch");
+  }
 }
 
 }  // namespace polywell::codegen_llvm

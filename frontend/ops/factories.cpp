@@ -115,8 +115,9 @@ Outcome define_tensor(const Arguments& a) {
 
   DType dtype = numbers.empty() ? f32 : boolean;
   for (const Argument& number : numbers) {
-    if (number.value().as<bool>() == nullptr)
+    if (number.value().as<bool>() == nullptr) {
       dtype = promote(dtype, number.is_extent() ? i64 : f32);
+    }
   }
   dtype = a["dtype"].dtype_or(dtype);
   if (numbers.empty()) return constant(dtype, 0, shape);

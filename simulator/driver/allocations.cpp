@@ -162,8 +162,9 @@ void unregister_host(void* address) {
 
 const Allocation& allocation_at(uint64_t address) {
   const Allocation* allocation = driver().memory.find(address);
-  if (allocation == nullptr)
+  if (allocation == nullptr) {
     fail(CUDA_ERROR_INVALID_VALUE, "the GPU has no memory at {:#x}", address);
+  }
   return *allocation;
 }
 
@@ -179,8 +180,9 @@ void get_address_range(CUdeviceptr* begin, size_t* bytes, CUdeviceptr address) {
 
 CUcontext context_of(const Allocation& allocation) {
   for (const auto& [handle, context] : driver().contexts) {
-    if (context->id == allocation.context_id && allocation.kind != Kind::StreamOrdered)
+    if (context->id == allocation.context_id && allocation.kind != Kind::StreamOrdered) {
       return handle;
+    }
   }
   return nullptr;
 }

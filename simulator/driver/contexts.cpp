@@ -88,8 +88,9 @@ void reset_primary(CUdevice ordinal) {
 
 void release_primary(CUdevice ordinal) {
   Device& device = device_at(ordinal);
-  if (device.primary_retains == 0)
+  if (device.primary_retains == 0) {
     fail(CUDA_ERROR_INVALID_CONTEXT, "the primary context is not retained");
+  }
   if (--device.primary_retains == 0) reset_primary(ordinal);
 }
 
@@ -162,8 +163,9 @@ Device& device_at(CUdevice ordinal) {
 }
 
 void require_usable(const Context& context) {
-  if (!context.is_active)
+  if (!context.is_active) {
     fail(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the context was destroyed or released");
+  }
   if (context.fault) throw Fault(*context.fault);
 }
 

@@ -94,8 +94,9 @@ template <typename T>
 void fill(CUdeviceptr address, T value, size_t count, CUstream handle) {
   const auto stream = stream_at(handle);
   if (count == 0) return;
-  if (address % sizeof(T) != 0)
+  if (address % sizeof(T) != 0) {
     fail(CUDA_ERROR_INVALID_VALUE, "a fill at {:#x} is misaligned", address);
+  }
   const End to = End::device(address);
   to.check_when_called(count * sizeof(T));
   enqueue(stream,

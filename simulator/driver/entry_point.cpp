@@ -143,8 +143,9 @@ CUresult call_locked(Needs needs, void (*body)(const void*), const void* closure
   try {
     if (needs == Needs::Initialization) {
       if (!driver().is_initialized) fail(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not been called");
-      if (is_in_host_function)
+      if (is_in_host_function) {
         fail(CUDA_ERROR_NOT_PERMITTED, "a host function called the Driver API");
+      }
     }
     body(closure);
     return CUDA_SUCCESS;

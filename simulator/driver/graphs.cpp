@@ -9,8 +9,9 @@ namespace {
 
 void begin_capture(CUstream handle, CUstreamCaptureMode mode) {
   const auto stream = stream_at(handle);
-  if (stream->is_legacy)
+  if (stream->is_legacy) {
     fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the legacy stream cannot be captured");
+  }
   if (stream->capture) fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is already capturing");
   stream->capture = std::make_shared<Capture>(Capture{.graph = {.context = stream->context},
                                                       .id = ++driver().last_id,
@@ -44,10 +45,12 @@ void end_capture(CUstream handle, CUgraph* result) {
       member->captured_past.clear();
     }
   }
-  if (capture->is_invalidated)
+  if (capture->is_invalidated) {
     fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error spoiled the capture");
-  if (!is_joined)
+  }
+  if (!is_joined) {
     fail(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "work forked into another stream was not joined");
+  }
   *result = driver().graphs.add(graph);
 }
 

@@ -34,8 +34,9 @@ Shape shape_of(const CUlaunchConfig& config, const Function& function) {
               {config.blockDimX, config.blockDimY, config.blockDimZ},
               function.kernel->bounds.required_cluster};
   for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
-    if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
       shape.is_cooperative = attribute.value.cooperative != 0;
+    }
     if (attribute.id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) continue;
     const auto& size = attribute.value.clusterDim;
     const Dimensions cluster = {size.x, size.y, size.z};
@@ -79,8 +80,9 @@ void check_block(const Function& function, const Dimensions& block, uint64_t dyn
 int check_cluster(const Function& function, const Shape& shape) {
   if (!shape.cluster) return 1;
   const Chip& chip = chip_for(function);
-  if (chip.max_cluster_blocks == 0)
+  if (chip.max_cluster_blocks == 0) {
     fail(CUDA_ERROR_NOT_SUPPORTED, "sm_{} has no clusters", chip.sm);
+  }
   const uint64_t limit =
       function.allows_large_clusters ? chip.max_cluster_blocks : kPortableClusterBlocks;
   for (int axis = 0; axis < 3; ++axis) {
@@ -135,9 +137,10 @@ Launch plan_launch(const Function& function, const Shape& shape, uint32_t dynami
          footprint.threads, footprint.registers);
   }
   const uint32_t resident = resident_clusters(chip, footprint, cluster_blocks);
-  if (resident == 0)
+  if (resident == 0) {
     fail(CUDA_ERROR_INVALID_CLUSTER_SIZE, "a cluster of {} blocks does not fit the GPU",
          cluster_blocks);
+  }
   if (shape.is_cooperative && volume(shape.grid) / cluster_blocks > resident) {
     fail(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
          "a cooperative grid of {} blocks exceeds the {} that {} SMs hold", volume(shape.grid),

@@ -43,8 +43,10 @@ void check_compatibility(const ModuleSyntax& syntax, bool is_cubin, const Chip& 
 VariableAddresses create_variables(Module& module, const ModuleSyntax& syntax) {
   VariableAddresses addresses;
   for (const Variable& variable : syntax.variables) {
-    if ((variable.space != Space::Global && variable.space != Space::Const) || variable.bytes == 0)
+    if ((variable.space != Space::Global && variable.space != Space::Const) ||
+        variable.bytes == 0) {
       continue;
+    }
     const auto memory =
         allocate_on_device(*module.context, Allocation::Kind::Variable, variable.bytes);
     module.variables.emplace(variable.name, memory);
@@ -105,8 +107,9 @@ void load_module(CUmodule* result, const void* image) {
   }
 
   std::vector<Function> functions;
-  for (const Kernel& kernel : module->kernels)
+  for (const Kernel& kernel : module->kernels) {
     functions.push_back(describe_function(kernel, attachment));
+  }
   required(result) = driver().modules.add(module);
   for (Function& function : functions) {
     function.context = &context;
@@ -123,8 +126,9 @@ void load_module_with_options(CUmodule* result, const void* image, unsigned /*co
 
 // Launches that are still queued keep the module alive.
 void unload_module(CUmodule handle) {
-  for (const auto& [name, function] : driver().modules.at(handle)->functions)
+  for (const auto& [name, function] : driver().modules.at(handle)->functions) {
     driver().functions.erase(function);
+  }
   driver().modules.erase(handle);
 }
 
@@ -149,8 +153,9 @@ int max_block_threads(const Function& function) {
   const LaunchBounds& bounds = function.kernel->bounds;
   const Chip& chip = device_at(function.context->device).chip;
   int threads = kMaxBlockThreads;
-  while (threads > kLanes && blocks_per_sm(chip, {threads, function.registers}) == 0)
+  while (threads > kLanes && blocks_per_sm(chip, {threads, function.registers}) == 0) {
     threads -= kLanes;
+  }
   const auto& bound = bounds.required_block ? bounds.required_block : bounds.max_block;
   return bound ? static_cast<int>(std::min<uint64_t>(threads, volume(*bound))) : threads;
 }

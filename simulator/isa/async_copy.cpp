@@ -26,8 +26,9 @@ void read_partially(const Request& request, const uint32_t* sizes, LaneBytes& da
   }
   for (uint32_t offset = 0;; ++offset) {
     Mask lanes = 0;
-    for (const int lane : LanesOf{request.lanes})
+    for (const int lane : LanesOf{request.lanes}) {
       lanes |= offset < sizes[lane] ? kLaneBit[lane] : 0;
+    }
     if (lanes == 0) return;
     LaneBytes buffer;
     const std::byte* read = load(

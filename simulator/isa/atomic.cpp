@@ -110,8 +110,9 @@ void decode_atomic(Decoder& d) {
 void execute_fence(Warp& warp, const Instruction& instruction, Mask /*lanes*/) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   warp.has_fenced |= instruction.access.scope == Scope::Gpu;
-  if (RaceDetector* races = warp.worker->races)
+  if (RaceDetector* races = warp.worker->races) {
     races->ordering().fence(warp, instruction.access.scope);
+  }
 }
 
 void decode_fence(Decoder& d) {

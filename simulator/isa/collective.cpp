@@ -112,8 +112,9 @@ template <typename T, typename Combine>
 void emit_reduction(Decoder& d, Combine /*combine*/) {
   emit_per_group(d, kWord, [](Warp& warp, Slot values, Mask group) {
     T total = warp.at<T>(values)[first_lane(group)];
-    for (const int lane : LanesOf{group & (group - 1)})
+    for (const int lane : LanesOf{group & (group - 1)}) {
       total = Combine()(total, warp.at<T>(values)[lane]);
+    }
     return total;
   });
 }

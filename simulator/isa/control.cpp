@@ -44,8 +44,9 @@ void decode_reducing_barrier(Decoder& d) {
 }
 
 void decode_barrier(Decoder& d) {
-  if (d.take("warp") && d.take("sync"))
+  if (d.take("warp") && d.take("sync")) {
     return emit_barrier(d, Flow::WarpBarrier, {d.source(0, kWord)});
+  }
   if (d.take("cluster")) {
     d.take_one_of({"release", "acquire"});
     const Flow flow =

@@ -63,8 +63,9 @@ void integer_to_float(Decoder& d, Type to, Type from) {
   const Rounding rounding = take_rounding(d);
   const Slot result = d.destination(0, to);
   Slot value = d.source(1, from);
-  if (from.bits < 32)
+  if (from.bits < 32) {
     value = extended(d, value, std::exchange(from, {Type::Kind::Signed, 32}), kWord);
+  }
   d.take("ftz");
   with_type<uint32_t, int32_t, uint64_t, int64_t>(d, from, [&]<typename T>(T) {
     if (is_small_float(to)) {

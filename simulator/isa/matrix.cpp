@@ -28,8 +28,9 @@ void execute_load_matrices(Warp& warp, const Instruction& instruction, Mask /*la
       load({warp, instruction, instruction.access, addresses, addressing_lanes(matrices)}, buffer));
   for (int matrix = 0; matrix < matrices; ++matrix) {
     auto* fragments = warp.at<uint16_t>(instruction.operands[matrix]);
-    for (int i = 0; i < kElements; ++i)
+    for (int i = 0; i < kElements; ++i) {
       fragments[i] = data[position_in_memory<kTransposes>(matrix, i)];
+    }
   }
 }
 
@@ -43,8 +44,9 @@ void execute_store_matrices(Warp& warp, const Instruction& instruction, Mask /*l
   auto* data = reinterpret_cast<uint16_t*>(buffer.data());
   for (int matrix = 0; matrix < matrices; ++matrix) {
     const auto* fragments = warp.at<uint16_t>(instruction.operands[1 + matrix]);
-    for (int i = 0; i < kElements; ++i)
+    for (int i = 0; i < kElements; ++i) {
       data[position_in_memory<kTransposes>(matrix, i)] = fragments[i];
+    }
   }
   store({warp, instruction, instruction.access, addresses, addressing_lanes(matrices)}, buffer);
 }

@@ -136,8 +136,9 @@ Portion next_portion(const Request& request, Mask rest) {
     const uint64_t step = addresses[1] == addresses[0] ? 0 : size;
     uint64_t deviation = 0;
     uint64_t expected = addresses[0];
-    for (int lane = 0; lane < kLanes; ++lane, expected += step)
+    for (int lane = 0; lane < kLanes; ++lane, expected += step) {
       deviation |= addresses[lane] ^ expected;
+    }
     portion.is_dense = deviation == 0 && step != 0;
     portion.is_uniform = deviation == 0 && step == 0;
   }
@@ -291,8 +292,9 @@ const std::byte* load(const Request& request, LaneBytes& buffer) {
   for_each_portion(request, Direction::Read, [&](const Portion& portion) {
     check_initialized(request, portion);
     if (RaceDetector* races = race_detector(request, portion)) {
-      for (const int lane : LanesOf{portion.lanes})
+      for (const int lane : LanesOf{portion.lanes}) {
         races->check(request, portion, lane, Touch::Read);
+      }
     }
     if (portion.space == Space::Global) {
       request.warp.load_bytes_in_flight += std::popcount(portion.lanes) * request.access.bytes;
@@ -351,8 +353,9 @@ void reserve_for_copy(const Request& request) {
   for_each_portion(request, Direction::Write, [&](const Portion& portion) {
     RaceDetector* races = race_detector(request, portion);
     if (races == nullptr) return;
-    for (const int lane : LanesOf{portion.lanes})
+    for (const int lane : LanesOf{portion.lanes}) {
       races->check(request, portion, lane, Touch::StartCopy);
+    }
   });
 }
 

@@ -110,8 +110,9 @@ bool advance_cluster(Cluster& cluster, Worker& worker) {
       }
       return true;
     }
-    if (!any_ready)
+    if (!any_ready) {
       fail_with_deadlock(cluster, "every warp waits at a barrier that cannot complete");
+    }
     if (!progressed) return round != 0;
   }
   return true;

@@ -148,8 +148,9 @@ class GridRun {
 
   std::optional<uint64_t> claim_cluster() {
     const std::lock_guard lock(claim_mutex_);
-    if (started_ == cluster_count_ || resident_count_ >= launch_.resident_clusters)
+    if (started_ == cluster_count_ || resident_count_ >= launch_.resident_clusters) {
       return std::nullopt;
+    }
     ++started_;
     ++resident_count_;
     return latest_ = (latest_ + stride_) % cluster_count_;

@@ -119,8 +119,9 @@ void RaceDetector::require_order(const Visit& visit, const Event& earlier, const
       ordering_.is_before(earlier, visit.request.warp, visit.lane)) {
     return;
   }
-  if (visit.portion.space == Space::Shared && (checks_ & POLYWELL_SIM_CHECK_SHARED_RACES) == 0)
+  if (visit.portion.space == Space::Shared && (checks_ & POLYWELL_SIM_CHECK_SHARED_RACES) == 0) {
     return;
+  }
   const Dimensions& block = ordering_.position(earlier.block);
   visit.fail("race on {}: thread {} of block ({}, {}, {}) {} it at line {}, with no {} between",
              earlier.thread, block[0], block[1], block[2], deed, earlier.line,

@@ -46,8 +46,8 @@ class FunctionEmitter {
     return comment_lines(kernel_.summary) + "\n" +
            builder_.finish(
                fmt::format("void @{}(ptr noalias readonly dereferenceable({}) align 8 %parameters, "
-                           "ptr noalias align 64 "
-                           "%scratch, i64 %first_block, i64 %end_block) nounwind \"no-builtins\"",
+                           "ptr noalias align 64 %scratch, i64 %first_block, i64 %end_block) "
+                           "nounwind \"no-builtins\"",
                            kernel_.name, std::max(ir::parameter_bytes(kernel_), 1)));
   }
 

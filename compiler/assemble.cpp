@@ -13,7 +13,7 @@ namespace {
 
 using runtime::Slot;
 
-/// Of one element of an array, and also the alignment unless it is a random state.
+/// The parameter's alignment, and the size of each element. A random state has three.
 uint32_t element_bytes(const ir::Parameter& parameter) {
   return parameter.type.memory != ir::Memory::None ? 8 : size_of(parameter.type.dtype);
 }

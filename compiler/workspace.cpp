@@ -23,7 +23,7 @@ struct Region {
   int last = -1;
 };
 
-/// Of the workspace buffers in use, by their first step.
+/// The lifetimes of the workspace buffers in use, sorted by their first step.
 std::vector<Lifetime> lifetimes_of(const ir::Program& program) {
   std::vector<Lifetime> lifetimes;
   for (size_t i = 0; i < program.buffers.size(); ++i) lifetimes.push_back({i});

@@ -8,9 +8,8 @@ from torch import nn
 import polywell.torch
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
-model = nn.Sequential(nn.LayerNorm(64), nn.Linear(64, 256), nn.GELU(), nn.Linear(256, 64)).to(
-    device
-)
+model = nn.Sequential(nn.LayerNorm(64), nn.Linear(64, 256), nn.GELU(), nn.Linear(256, 64))
+model.to(device)
 eager = copy.deepcopy(model)
 x = torch.randn(32, 64, device=device)
 

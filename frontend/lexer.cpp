@@ -10,7 +10,7 @@ namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
-/// Of a line end at the start of the text: LF, CRLF or CR.
+/// The length of the LF, CRLF or CR that starts the text, or 0 if none does.
 size_t line_end_length(std::string_view text) {
   return text.starts_with("\r\n") ? 2 : text.starts_with('\n') || text.starts_with('\r');
 }

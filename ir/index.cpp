@@ -162,8 +162,7 @@ class Evaluator {
     if (atom.is_variable()) return value_of_(atom);
     if (const auto known = done_.find(&atom); known != done_.end()) return known->second;
     const int64_t value = apply(atom.kind, visit(atom.left), visit(atom.right)).offset();
-    // A chain of views shares its atoms exponentially often; a small expression is not worth a
-    // table.
+    // A chain of views shares atoms exponentially often, but a small expression needs no table.
     constexpr int kFewAtoms = 16;
     if (++visits_ > kFewAtoms) done_[&atom] = value;
     return value;

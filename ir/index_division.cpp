@@ -149,7 +149,7 @@ bool is_digit(const Term& term) {
   return first.has_axes && (first.kind == Kind::Div || first.kind == Kind::Mod);
 }
 
-/// Of a numerator from which `long_division` takes nothing.
+/// The quotient of a numerator from which `long_division` takes nothing.
 Expr reduced_quotient(const Expr& a, const Expr& divisor) {
   if (const auto quotient = sole_quotient(a, divisor)) return *quotient;
   if (const auto digits = split_low_digit(a, divisor)) {

@@ -18,8 +18,7 @@ ScalarOp op_of(Combiner combiner, DType dtype) {
   }
 }
 
-/// Combines neighbours first, which keeps both the rounding error and the chain of dependences
-/// short.
+/// Combines neighbours first, for a small rounding error and a short chain of dependences.
 template <class T, class Combine>
 T combine_pairwise(std::span<const T> items, const Combine& combine) {
   if (items.size() == 1) return items[0];

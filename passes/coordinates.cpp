@@ -18,8 +18,7 @@ Coordinates::Coordinates(Lowering& lowering, const LoopNest& nest, const Layout&
     digits_.emplace_back(dimension.digits.size());
   }
 
-  // Each digit gets a variable of its own, so that the algebra knows its range and sees no
-  // division.
+  // Each digit gets its own variable, so that the algebra knows its range and sees no division.
   const auto take_digits = [&](Level level, Expr& number, Expr& remaining, bool reversed) {
     const int count = std::ssize(layout.dimensions);
     for (int step = 0; step < count; ++step) {

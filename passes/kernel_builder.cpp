@@ -24,8 +24,8 @@ Fingerprint key_of(const Instruction& value) {
   return hasher.finish();
 }
 
-/// f32 has more than twice the digits of f16 and bf16, so rounding through it changes none of
-/// these.
+/// Whether the op gives the same bits in f16 or bf16 as it does in f32 and then rounded. These do,
+/// because f32 has more than twice the digits.
 bool has_packed_form(ScalarOp op) {
   return op == ScalarOp::Add || op == ScalarOp::Sub || op == ScalarOp::Mul || op == ScalarOp::Max ||
          op == ScalarOp::Min;

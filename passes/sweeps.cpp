@@ -84,7 +84,7 @@ class SweepLowering {
     return (tile_.dimensions_of(value) & dimensions) != 0;
   }
 
-  /// Those that change from row to row and wait for nothing.
+  /// The loads that change from row to row and wait for no reduction.
   std::vector<int> loads_of_rows() const {
     std::vector<int> loads;
     for (const Sweep& sweep : sweeps_) {

@@ -97,8 +97,8 @@ ValueId Tile::lanes_of(const Expr& expr) {
   }
   const ValueId vector = b_.pack(std::move(lanes));
   if (!is_ramp) return vector;
-  lowering_.indices.lower(
-      at_lane(expr, at_.lanes() - 1));  // The last lane must fit the index type.
+  // Lowered only to record its magnitude: the last lane must fit the index type too.
+  lowering_.indices.lower(at_lane(expr, at_.lanes() - 1));
   return b_.map(ScalarOp::Add, {lowering_.indices.lower(first), vector});
 }
 

@@ -218,10 +218,10 @@ void bind_running(nb::module_& module) {
       .def("launches", &Call::launches)
       .def("save", [](const Call& call, const std::string& path) { call.plan().save(path); })
       .def("run", &Call::run, "allocate"_a, "share"_a, "stream"_a, "random"_a.none(), "wait"_a,
-           nb::sig("def run(self, allocate: collections.abc.Callable[[DType, list[int], "
-                   "list[int]], object], "
-                   "share: collections.abc.Callable[[typing.Any], object], stream: int, random: "
-                   "tuple[int, int] | None, wait: bool) -> list[typing.Any]"));
+           nb::sig("def run(self, "
+                   "allocate: collections.abc.Callable[[DType, list[int], list[int]], object], "
+                   "share: collections.abc.Callable[[typing.Any], object], stream: int, "
+                   "random: tuple[int, int] | None, wait: bool) -> list[typing.Any]"));
 
   module.def("empty", empty,
              nb::sig("def empty(dtype: DType, sizes: list[int], strides: list[int], "

@@ -1,7 +1,6 @@
 // A node becomes either a tensor in memory, or a reader that computes blocks of it on demand. Only
 // what is read out of order or more than once goes to memory, so a long chain over a large tensor
-// needs little of it. Readers share the ownership of what they read, which frees it when it is
-// dead.
+// needs little of it. Readers share ownership of what they read, so it is freed with the last one.
 
 #include "reference/evaluate.h"
 

@@ -11,7 +11,7 @@ namespace {
 /// Fewer elements take less time than waking a thread.
 constexpr int64_t kWorkPerThread = 16384;
 
-/// Both are as in LlvmModule::machine.
+/// Throws unless `actual` can run code for `needed`. Both are as in LlvmModule::machine.
 void require_machine(const std::string& plan, std::string_view needed, std::string_view actual) {
   if (needed == actual) return;
   const auto architecture = [](std::string_view machine) {

@@ -21,8 +21,8 @@ CUmodule load_module(const Kernel& kernel, const Driver& api) {
   if (result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
     fail(
         "cannot load the kernel {}: the driver is for CUDA {}.{}, and probably older than the "
-        "NVRTC "
-        "that compiled it; update the driver, or compile with an older NVRTC (POLYWELL_NVRTC)",
+        "NVRTC that compiled it; update the driver, or compile with an older NVRTC "
+        "(POLYWELL_NVRTC)",
         kernel.info.name, api.version / 1000, api.version % 1000 / 10);
   }
   api.check(result, "load the kernel " + kernel.info.name);

@@ -158,8 +158,8 @@ class Launcher {
   void pack_parameters(const Launch& launch, std::byte* parameters) const {
     for (const Slot& slot : launch.slots) {
       const auto put = [&](const auto& value) {
-        std::memcpy(parameters + slot.offset, static_cast<const void*>(&value),
-                    sizeof value);  // NOLINT(bugprone-sizeof-expression)
+        // NOLINTNEXTLINE(bugprone-sizeof-expression)
+        std::memcpy(parameters + slot.offset, static_cast<const void*>(&value), sizeof value);
       };
       switch (slot.kind) {
         case Slot::Kind::Word32: put(static_cast<uint32_t>(call_[slot.source])); break;

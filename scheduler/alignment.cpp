@@ -19,7 +19,7 @@ Shape extents_of(const Space& space, AxisSet axes = ~AxisSet{0}) {
   return extents;
 }
 
-/// Without those of extent 1.
+/// The axes that a value of this span varies along, without those of extent 1.
 AxisSet axes_of(const Space& space, Span span) {
   AxisSet axes = 0;
   for (size_t k = 0; k < space.size(); ++k) {

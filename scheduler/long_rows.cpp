@@ -12,7 +12,7 @@ using namespace ir;
 /// Four blocks of 256 threads, with 64 bytes in flight each, keep an SM's memory busy.
 constexpr int kStreamingBlocksPerSm = 4;
 
-/// The large loads that several sweeps need, the first among them.
+/// The large loads that both the first sweep and a later one need.
 std::vector<int> loads_to_hold(const Problem& problem) {
   const std::vector<passes::Sweep> sweeps = passes::plan_sweeps(problem.nest());
   std::vector<int> loads = problem.full_loads();

@@ -8,8 +8,8 @@ namespace {
 using namespace ir;
 using passes::Placement;
 
-/// A row that is read again is recomputed from the inputs in each sweep, so code grows as the
-/// square.
+/// Each sweep over a row that is read again recomputes it from the inputs, so the code grows as the
+/// square of the number of sweeps.
 constexpr int kMaxSweeps = 8;
 
 /// Below this, a second launch costs more than a poor access pattern does.

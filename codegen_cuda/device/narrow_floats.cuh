@@ -144,8 +144,7 @@ DEVICE u32 sub_f16x2(u32 a, u32 b) { RETURN_PTX_OF_A_B("sub.rn.f16x2 %0, %1, %2;
 
 DEVICE u32 mul_f16x2(u32 a, u32 b) { RETURN_PTX_OF_A_B("mul.rn.f16x2 %0, %1, %2;"); }
 
-// For targets that lack the instruction. Rounding twice is harmless, as f32 has over twice the
-// bits.
+// For targets without the instruction. f32 has over twice the bits, so rounding twice is harmless.
 template <class T, u32 round_pair(f32, f32), class Op>
 DEVICE u32 through_f32(u32 a, u32 b, Op op) {
   const Packed<T, 2> x = {a}, y = {b};

@@ -36,7 +36,7 @@ Outcome define_external(const Arguments& a) {
 
 ir::Shape batch_of(const ir::Shape& shape) { return {shape.begin(), shape.end() - 2}; }
 
-/// Of two tensors with at least two axes each, whose inner sizes agree.
+/// The product of two tensors with at least two axes each, whose inner sizes agree.
 Val batched_product(Val a, Val b) {
   const ir::Shape left = a.shape(), right = b.shape();
   const ir::Shape batch = broadcast_shapes(batch_of(left), batch_of(right));

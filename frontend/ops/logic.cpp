@@ -78,7 +78,7 @@ Val split_elements(Val words, DType part, int parts) {
   return reshape_to(pieces, shape);
 }
 
-/// The reverse.
+/// Joins each `parts` elements of the last axis into one, the first giving the low bits.
 Val join_elements(Val pieces, DType word, int parts) {
   const int last = pieces.rank() - 1, bits = 8 * size_of(pieces.dtype());
   const ir::Expr extent = pieces.shape()[last];

@@ -20,8 +20,7 @@ void destroy_stream(CUstream handle) {
   driver().streams.erase(handle);
 }
 
-// Also serves for queries: time does not pass here, so one that said "not yet" would say so for
-// ever.
+// Also serves for queries: work runs only when awaited, so "not yet" would stay true for ever.
 void synchronize_stream(CUstream handle) { synchronize(stream_at(handle)); }
 
 void get_stream_id(CUstream handle, unsigned long long* id) {

@@ -30,8 +30,9 @@ void execute_load(Warp& warp, const Instruction& instruction, Mask lanes) {
                        PerLane<Register> rows[kCount];
                        for (int lane = 0; lane < kLanes; ++lane) {
 #pragma GCC unroll 8
-                         for (int i = 0; i < kCount; ++i)
+                         for (int i = 0; i < kCount; ++i) {
                            rows[i][lane] = int64_t{0} + data[lane * kCount + i];
+                         }
                        }
                        for (int i = 0; i < kCount; ++i) {
                          Register* row = warp.at<Register>(instruction.operands[i]);
@@ -63,8 +64,9 @@ void execute_store(Warp& warp, const Instruction& instruction, Mask lanes) {
   with_vector_length(instruction.operand_count - 1,
                      [&]<int kCount>(std::integral_constant<int, kCount>) {
                        const Stored<Element>* rows[kCount];
-                       for (int i = 0; i < kCount; ++i)
+                       for (int i = 0; i < kCount; ++i) {
                          rows[i] = warp.at<Stored<Element>>(instruction.operands[i + 1]);
+                       }
                        auto* data = reinterpret_cast<Element*>(buffer.data());
 #pragma GCC ivdep
                        for (int lane = 0; lane < kLanes; ++lane) {

@@ -83,7 +83,7 @@ test-python: python-package
 	$(python) -m mypy --package polywell
 	$(python) -m pytest
 
-test-python-long: python-package
+test-python-long: all python-package
 	$(python) -m pytest -m long --capture=no
 
 # clang-tidy needs the headers that the build generates.

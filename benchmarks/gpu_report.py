@@ -28,15 +28,19 @@ ROOT = Path(__file__).resolve().parent.parent
 # Where each stage must end, as a share of the time allowed.
 TESTS_END, SANITIZER_END, TIMINGS_END = 0.35, 0.45, 0.97
 SHARDS = 4
+# The reference evaluator would take minutes over the workloads at full size.
+CHECK_SHRINK = 16
+# The other programs never use a GPU.
+TEST_PROGRAMS = ("runtime", "back_ends", "graphs", "compiler", "tools", "ops", "scheduler", "fuzz")
 
 # One of each way in which threads and blocks work together.
 SANITIZED = {
-    "transpose_add": ["M=192", "N=97"],
-    "layer_norm": ["N=9", "H=4096"],
-    "softmax_wide": ["N=20", "H=50257"],
-    "sum_all": ["N=500001"],
-    "batch_norm_nhwc": ["N=8"],
-    "layer_norm_backward": ["N=600", "H=2048"],
+    "transpose_add": {"M": 192, "N": 97},
+    "layer_norm": {"N": 9, "H": 4096},
+    "softmax_wide": {"N": 20, "H": 50257},
+    "sum_all": {"N": 500001},
+    "batch_norm_nhwc": {"N": 8},
+    "layer_norm_backward": {"N": 600, "H": 2048},
 }
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
 
@@ -95,7 +99,7 @@ def run(job: Job, deadline: float) -> str | None:
 
 def test_jobs(build: Path, device: str, pattern: str) -> Iterator[Job]:
     flags = ["--gtest_brief=1", f"--gtest_filter={pattern}-Long*:*/Long*"]
-    for program in sorted(build.glob("bin/*_tests")):
+    for program in (build / f"bin/{name}_tests" for name in TEST_PROGRAMS):
         for shard in range(SHARDS):
             environment = {
                 "POLYWELL_TEST_DEVICE": device,
@@ -105,28 +109,29 @@ def test_jobs(build: Path, device: str, pattern: str) -> Iterator[Job]:
             yield Job(f"{program.name}, shard {shard}", [program, *flags], environment)
 
 
-def sample_jobs(build: Path, device: str, tool: str, wrapper: list[str]) -> Iterator[Job]:
-    for name, sizes in SANITIZED.items():
-        command = [build / "bin/polywell", "run", Workload(name, build, {}).path, "--check"]
-        flags = [f"--device={device}", *(f"--size={size}" for size in sizes)]
-        yield Job(f"{name} under {tool}", [*wrapper, *command, *flags], {})
+def check_job(workload: Workload, device: str, wrapper: Sequence[str] = ()) -> Job:
+    command = [*wrapper, *workload.command("run", "--check", f"--device={device}")]
+    return Job(" ".join([*wrapper, workload.name]), command, {})
 
 
 def sanitize(report: Report, build: Path, device: str, deadline: float) -> None:
-    sanitizer = shutil.which("compute-sanitizer") or shutil.which(
-        "compute-sanitizer", path=f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"
-    )
+    sample = [Workload(name, build, sizes) for name, sizes in SANITIZED.items()]
     if device == "sim":
         report.add("The simulator's own checks stand in for it.")
-        report.run_all(list(sample_jobs(build, device, "the simulator", [])), deadline)
-    elif sanitizer is None:
-        report.add("Skipped: compute-sanitizer is not installed.")
-    else:
-        wrappers = {
-            tool: [sanitizer, f"--tool={tool}", "--error-exitcode=1"] for tool in SANITIZER_TOOLS
-        }
-        jobs = [job for each in wrappers.items() for job in sample_jobs(build, device, *each)]
-        report.run_all(jobs, deadline)
+        return report.run_all([check_job(each, device) for each in sample], deadline)
+
+    toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
+    program = shutil.which("compute-sanitizer", path=f"{os.environ['PATH']}:{toolkit}/bin")
+    if program is None:
+        return report.add("Skipped: compute-sanitizer is not installed.")
+    jobs = [
+        check_job(each, device, [program, f"--tool={tool}", "--error-exitcode=1"])
+        for tool in SANITIZER_TOOLS
+        for each in sample
+    ]
+    if "Device not supported" in (run(jobs[0], deadline) or ""):
+        return report.add("Skipped: compute-sanitizer does not support this machine.")
+    report.run_all(jobs, deadline)
 
 
 def goals(rows: Sequence[peers.Row]) -> Iterator[str]:
@@ -199,7 +204,8 @@ def main() -> int:
         report.add(f"# Polywell on {torch.cuda.get_device_name()}")
     doctor = subprocess.run([build / "bin/polywell", "doctor"], capture_output=True, text=True)
     report.add(f"\nPyTorch {torch.__version__}\n\n```\n{doctor.stdout}```\n\n## Tests\n")
-    jobs = list(test_jobs(build, tested, options.tests))
+    jobs = [check_job(workload.shrunk(CHECK_SHRINK), tested) for workload in workloads]
+    jobs += test_jobs(build, tested, options.tests)
     report.run_all(jobs, start + TESTS_END * options.seconds)
     report.add("\n## compute-sanitizer\n")
     sanitize(report, build, tested, start + SANITIZER_END * options.seconds)

@@ -5,7 +5,7 @@ import json
 import re
 import subprocess
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -53,10 +53,16 @@ class Workload:
             inputs[name] = value.to(DTYPES[dtype]) if shape else value
         return inputs
 
-    def polywell(self, command: str, *flags: str) -> dict[str, Any]:
+    def shrunk(self, factor: int) -> "Workload":
+        name, size = next(iter(self.sizes.items()))
+        return replace(self, sizes=self.sizes | {name: max(size // factor, 1)})
+
+    def command(self, verb: str, *flags: str) -> list[str | Path]:
         sizes = [f"--size={name}={size}" for name, size in self.sizes.items()]
-        words = [self.build / "bin/polywell", command, self.path, "--json", *sizes, *flags]
-        return json.loads(subprocess.check_output(words))
+        return [self.build / "bin/polywell", verb, self.path, *sizes, *flags]
+
+    def polywell(self, verb: str, *flags: str) -> dict[str, Any]:
+        return json.loads(subprocess.check_output(self.command(verb, "--json", *flags)))
 
     def compare(self, results: Sequence[Tensor], inputs: dict[str, Tensor | float]) -> str:
         """Says that the results are eager PyTorch's, or raises."""
@@ -97,7 +103,5 @@ def parse_options(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, 
     for name in options.workloads:
         declared = re.findall(r"^size (\w+) = (\d+)", (FOLDER / f"{name}.pw").read_text(), re.M)
         sizes = {size: int(value) for size, value in declared}
-        first = declared[0][0]
-        sizes[first] = max(sizes[first] // options.shrink, 1)
-        workloads.append(Workload(name, options.build.resolve(), sizes))
+        workloads.append(Workload(name, options.build.resolve(), sizes).shrunk(options.shrink))
     return options, workloads

@@ -44,12 +44,12 @@ std::vector<std::string> search_folders() {
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
     if (const char* root = std::getenv(variable)) add_toolkit(root);
   }
-  folders.emplace_back();
   const std::string own_folder = folder_of(file_holding(kFileNames[0]));
   if (!own_folder.empty()) {
     add_wheels(own_folder + "..");
     add_wheels(own_folder + "../..");
   }
+  folders.emplace_back();
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     const char* root = std::getenv(variable);
     if (root == nullptr) continue;

@@ -213,13 +213,20 @@ void Context::retire(CUmodule module) {
   has_many_retired_ = retired_.size() > kMostRetired;
 }
 
+void Context::retire_memory(void* data) {
+  const std::scoped_lock lock(mutex_);
+  retired_memory_.push_back(data);
+}
+
 void Context::drain() {
   std::unique_lock lock(mutex_);
   const std::vector<CUmodule> finished = std::exchange(retired_, {});
+  const std::vector<void*> unused = std::exchange(retired_memory_, {});
   has_many_retired_ = false;
   lock.unlock();
   driver.check(driver.CtxSynchronize(), "finish the device's work");
   for (CUmodule module : finished) driver.ModuleUnload(module);
+  for (void* data : unused) driver.MemFree(device_address(data));
 }
 
 }  // namespace polywell::runtime

@@ -58,7 +58,10 @@ class Context {
   /// Unloads a module once its launches are known to be over. Needs no current context.
   void retire(CUmodule module);
 
-  /// Waits for all work, and unloads the retired modules.
+  /// Likewise frees device memory.
+  void retire_memory(void* data);
+
+  /// Waits for all work, and then disposes of what was retired.
   void drain();
 
   /// Whether so many modules are retired that their memory is worth a wait.
@@ -80,6 +83,7 @@ class Context {
   std::optional<CUmemoryPool> pool_;
   CUmodule builtins_ = nullptr;
   std::vector<CUmodule> retired_;
+  std::vector<void*> retired_memory_;
   std::atomic<bool> has_many_retired_ = false;
 };
 

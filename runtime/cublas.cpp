@@ -2,6 +2,7 @@
 
 #include "runtime/blas.h"
 #include "runtime/context.h"
+#include "runtime/memory.h"
 #include "support/error.h"
 #include "support/library.h"
 
@@ -23,6 +24,7 @@ constexpr int kNoReducedPrecisionReduction = 16;
 struct Cublas {
   int (*create)(Handle*);
   int (*set_stream)(Handle, CUstream);
+  int (*set_workspace)(Handle, void*, size_t bytes);
   int (*set_math_mode)(Handle, int);
   const char* (*status_string)(int);
   int (*gemm)(Handle, int transpose_a, int transpose_b, int m, int n, int k, const void* alpha,
@@ -56,6 +58,7 @@ Cublas load_cublas(int driver_version) {
   };
   resolve(api.create, "cublasCreate_v2");
   resolve(api.set_stream, "cublasSetStream_v2");
+  resolve(api.set_workspace, "cublasSetWorkspace_v2");
   resolve(api.set_math_mode, "cublasSetMathMode");
   resolve(api.status_string, "cublasGetStatusString");
   resolve(api.gemm, "cublasGemmStridedBatchedEx");
@@ -66,19 +69,22 @@ Cublas load_cublas(int driver_version) {
 
 void queue_on_cublas(const Gemm& gemm, const Context& context, const Stream& stream) {
   static const Cublas api = load_cublas(context.driver.version);
-  // A handle has one workspace, which streams cannot share, and one thread at a time may use it.
+  // Streams cannot share a workspace, so each call brings one, of the size that cuBLAS asks for.
+  const size_t workspace_bytes = context.gpu.target.sm >= 90 ? 32 << 20 : 4 << 20;
+  const ScratchMemory workspace(workspace_bytes, stream);
+
+  // One thread at a time may use a handle.
   static std::mutex mutex;
-  static auto& handles = *new std::map<std::pair<const Context*, uint64_t>, Handle>;
-  const bool capturing = context.is_capturing(handle_of(stream));
-  const uint64_t owner = capturing ? ErrorFlags::kCaptured : context.stream_id(handle_of(stream));
+  static auto& handles = *new std::map<const Context*, Handle>;
   const std::scoped_lock lock(mutex);
-  Handle& handle = handles[{&context, owner}];
+  Handle& handle = handles[&context];
   if (handle == nullptr) {
     const OutsideCapture relaxed(context.driver);
     api.check(api.create(&handle));
     api.check(api.set_math_mode(handle, kNoReducedPrecisionReduction));
   }
   api.check(api.set_stream(handle, handle_of(stream)));
+  api.check(api.set_workspace(handle, workspace.data(), workspace_bytes));
 
   const bool is_double = gemm.dtype == f64;
   const int type = is_double           ? kRealF64

@@ -19,7 +19,7 @@ void check_allocation(const Context& context, CUresult result, size_t bytes) {
 void release(Device device, const auto& free) noexcept {
   try {
     const ContextScope context(device);
-    context->driver.check(free(context->driver), "free device memory");
+    context->driver.check(free(*context), "free device memory");
   } catch (const Error& error) {
     kRuntimeLog.debug("{}", error.what());
   }
@@ -41,7 +41,10 @@ std::shared_ptr<void> allocate(size_t bytes, Device device) {
   CUdeviceptr address = 0;
   check_allocation(*context, context->driver.MemAlloc(&address, bytes), bytes);
   return {reinterpret_cast<void*>(address), [device](void* data) {
-            release(device, [&](const Driver& api) { return api.MemFree(device_address(data)); });
+            release(device, [&](const Context& owner) {
+              const OutsideCapture relaxed(owner.driver);
+              return owner.driver.MemFree(device_address(data));
+            });
           }};
 }
 
@@ -60,6 +63,7 @@ ScratchMemory::ScratchMemory(size_t bytes, const Stream& stream) : stream_(strea
           context->driver.MemAllocFromPoolAsync(&address, bytes, pool, handle_of(stream));
       check_allocation(*context, result, bytes);
       data_ = reinterpret_cast<void*>(address);
+      is_captured_ = context->is_capturing(handle_of(stream));
       return;
     }
   }
@@ -69,8 +73,13 @@ ScratchMemory::ScratchMemory(size_t bytes, const Stream& stream) : stream_(strea
 
 ScratchMemory::~ScratchMemory() {
   if (data_ == nullptr || unpooled_) return;
-  release(stream_.device(), [&](const Driver& api) {
-    return api.MemFreeAsync(device_address(data_), handle_of(stream_));
+  release(stream_.device(), [&](Context& context) {
+    // A graph can free only what a graph allocated.
+    if (!is_captured_ && context.is_capturing(handle_of(stream_))) {
+      context.retire_memory(data_);
+      return CUDA_SUCCESS;
+    }
+    return context.driver.MemFreeAsync(device_address(data_), handle_of(stream_));
   });
 }
 

@@ -25,6 +25,7 @@ class ScratchMemory {
  private:
   Stream stream_;
   void* data_ = nullptr;
+  bool is_captured_ = false;
   std::shared_ptr<void> unpooled_;
 };
 

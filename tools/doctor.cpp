@@ -1,3 +1,4 @@
+#include "codegen_cuda/nvrtc.h"
 #include "support/error.h"
 #include "tools/commands.h"
 #include "tools/execution.h"
@@ -18,7 +19,9 @@ DoctorReport::Finding examine(std::string subject, const std::function<std::stri
 std::string compile_probe() {
   const Workload probe = Workload::parse(kProbe, "doctor.pw");
   const Plan plan = probe.fusion({}).compile(probe.specs(), Target("sm_90"));
-  return fmt::format("compiled a softmax for sm_90 in {:.0f} ms", plan.provenance().milliseconds);
+  const codegen_cuda::NvrtcInfo& nvrtc = codegen_cuda::nvrtc_info();
+  return fmt::format("{}.{} at {}; compiled a softmax for sm_90 in {:.0f} ms", nvrtc.major,
+                     nvrtc.minor, nvrtc.path, plan.provenance().milliseconds);
 }
 
 std::string run_probe(Device device) {

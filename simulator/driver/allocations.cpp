@@ -58,6 +58,7 @@ void allocate_in_stream(CUdeviceptr* address, size_t bytes, CUstream handle) {
   if (bytes == 0) return;
   const auto allocation = allocate_on_device(*stream->context, Kind::StreamOrdered, bytes);
   allocation->is_live = false;
+  allocation->is_of_graph = stream->capture != nullptr;
   enqueue(stream, [allocation] {
     allocation->is_live = true;
     allocation->forget_contents();
@@ -77,6 +78,9 @@ void free_in_stream(CUdeviceptr address, CUstream handle) {
   if (address == 0) return;
   const auto allocation = take_back(address, Kind::StreamOrdered, Kind::Device);
   try {
+    if (stream->capture && !allocation->is_of_graph) {
+      fail(CUDA_ERROR_INVALID_VALUE, "a captured stream can free only what a graph allocated");
+    }
     enqueue(stream, [allocation] { allocation->is_live = false; });
   } catch (const Fault&) {
     hand_over(allocation);

@@ -77,6 +77,7 @@ struct Allocation {
   int device;
   uint64_t context_id;
   bool is_live = true;  // Stream-ordered memory is so only between its two points in the stream.
+  bool is_of_graph = false;  // Made by a captured call.
 
  private:
   AddressSpace& space_;

@@ -101,7 +101,8 @@ void run(const ir::Kernel& kernel, int64_t blocks, const std::vector<Array>& arr
   const runtime::Driver& api = context->driver;
   CUmodule module = nullptr;
   CUfunction function = nullptr;
-  api.check(api.ModuleLoadData(&module, built.ptx.c_str()), "load");
+  const bool takes_cubin = device.kind == Device::Kind::Cuda && !built.code.empty();
+  api.check(api.ModuleLoadData(&module, (takes_cubin ? built.code : built.ptx).c_str()), "load");
   api.check(api.ModuleGetFunction(&function, module, kernel.name.c_str()), "find the kernel");
   const runtime::LaunchConfig config(blocks, kernel.threads, nullptr);
   api.check(api.LaunchKernelEx(&config, function, parameters.data(), nullptr), "launch");

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "polywell/error.h"
+#include "tests/harness/harness.h"
 #include "tools/execution.h"
 
 namespace polywell::test {
@@ -153,7 +154,9 @@ std::string find_fault(const Case& subject) {
   if (subject.device != "cpu" && !simulators.contains(chip)) {
     simulators[chip] = Device::add_simulator(subject.device, subject.processors);
   }
-  const Device device = subject.device == "cpu" ? Device::cpu() : simulators[chip];
+  const Device device = subject.device == "cpu"                    ? Device::cpu()
+                        : test_device().kind == Device::Kind::Cuda ? test_device()
+                                                                   : simulators[chip];
   std::string context;
   try {
     Workload workload = Workload::parse(subject.text, "fuzz.pw");

@@ -12,7 +12,7 @@ namespace polywell::test {
 /// A graph file, and all else that decides how it is compiled and called.
 struct Case {
   std::string text;
-  /// "cpu", or the chip to simulate.
+  /// "cpu", or the chip to simulate. Where the tests run on a real GPU, it stands in for all.
   std::string device = "cpu";
   /// Of a simulated chip; 0 for its own number.
   int processors = 0;

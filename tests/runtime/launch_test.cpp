@@ -247,6 +247,21 @@ TEST(Capture, ReplaysDrawFreshNumbersAfterThePlanIsGone) {
   }
 }
 
+TEST(Capture, SurvivesArraysThatAreDroppedMeanwhile) {
+  constexpr int64_t kElements = 1 << 18;
+  const Device small = Device::add_simulator("sm_90", 0, 7 << 19);
+  const Stream stream = Stream::create(small);
+  const Fusion twice = doubler();
+  const Array x = ramp({kElements}, 0, small);
+  std::vector<Array> dropped = twice({x}, stream);
+  dropped.emplace_back(f32, Dims{kElements}, small);
+  const CapturedGraph graph(stream, [&] { dropped.clear(); });
+  small.synchronize();
+  // Two more fit only if both were freed.
+  const Array y(f32, {kElements}, small);
+  EXPECT_EQ(floats(twice({x}, stream)[0])[3], 6);
+}
+
 TEST(Capture, HoldsWorkspaceSemaphoresAndErrors) {
   const Device gpu = test_gpu();
   const Stream stream = Stream::create(gpu);

@@ -55,6 +55,10 @@ TEST_P(Strategy, IsChosenAndMovesWholeVectorsWithoutConflicts) {
   EXPECT_NEAR(outcome.counters.largest_input_reads, reads_twice ? 2 : 1, 0.01);
 }
 
+TEST_P(Strategy, OrItsLikeIsRightOnTheTestDevice) {
+  EXPECT_FALSE(check_workload(GetParam().workload, {GetParam().sizes}).results.empty());
+}
+
 INSTANTIATE_TEST_SUITE_P(Workloads, Strategy, testing::ValuesIn(kStrategyCases),
                          [](const auto& param) {
                            return param.param.workload + "_" + param.param.strategy + "_" +

@@ -34,8 +34,8 @@ struct SweepCase {
 
   Trial trial() const {
     if (operation.workload != std::string_view("batch_norm_nhwc"))
-      return {{{"N", rows}, {"H", width}}, "sm_90"};
-    return {{{"N", rows}, {"H", 1}, {"W", 1}, {"C", width}}, "sm_90"};
+      return {{{"N", rows}, {"H", width}}};
+    return {{{"N", rows}, {"H", 1}, {"W", 1}, {"C", width}}};
   }
 };
 
@@ -56,7 +56,7 @@ std::vector<SweepCase> cases_between(int64_t least_elements, int64_t most_elemen
 }
 
 void sweep(const std::vector<SweepCase>& cases, size_t count, bool runs) {
-  constexpr int kSms = 132;
+  const int processors = test_device().target().processors;
   constexpr int64_t kLargeBytes = 4'000'000;
   for (const SweepCase& shape : std::span(cases).first(std::min(count, cases.size()))) {
     SCOPED_TRACE(
@@ -67,7 +67,7 @@ void sweep(const std::vector<SweepCase>& cases, size_t count, bool runs) {
     const bool is_large = shape.rows * shape.width * shape.operation.element_bytes >= kLargeBytes;
     for (const LaunchInfo& launch : plan.launches) {
       EXPECT_EQ(launch.spill_bytes, 0) << launch.summary;
-      EXPECT_TRUE(!is_large || launch.blocks >= kSms / 2)
+      EXPECT_TRUE(!is_large || launch.blocks >= processors / 2)
           << launch.blocks << " blocks: " << launch.summary;
     }
   }

@@ -57,7 +57,10 @@ class TorchLibrary:
         self.device = str(device)
         self._device = device
         self._arguments = arguments
-        self._stream = None if stream is None else torch.cuda.ExternalStream(stream, device)
+        # ExternalStream would take the handle 0 as a request for a new stream.
+        self._stream = (
+            None if stream is None else torch.cuda.get_stream_from_external(stream, device)
+        )
 
     def share(self, array: Any) -> Any:
         if not isinstance(array, torch.Tensor):

@@ -4,13 +4,12 @@ target_link_libraries(polywell_codegen_cuda PRIVATE polywell_cuda_headers)
 # Each may use those before it.
 set(device_files types arithmetic approximations narrow_floats memory collectives)
 list(TRANSFORM device_files REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/device/\\0.cuh")
-get_target_property(sources polywell_codegen_cuda SOURCES)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 add_custom_command(
   OUTPUT ${embedded}
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${embedded} "-DDEVICE_FILES=${device_files}"
-          "-DSOURCES=${sources}" -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
-  DEPENDS embed.cmake ${device_files} ${sources}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS embed.cmake ${device_files}
   COMMENT "Embedding the device helpers"
   VERBATIM)
 target_sources(polywell_codegen_cuda PRIVATE ${embedded})

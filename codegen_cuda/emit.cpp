@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "codegen_cuda/embedded.h"
 #include "codegen_cuda/listing.h"
 #include "codegen_cuda/prelude.h"
 #include "support/error.h"
@@ -51,8 +50,7 @@ std::string_view default_name(const Instruction& instruction) {
 /// Told that one block is enough, ptxas takes up to twice the registers that it otherwise would.
 /// That is right only for a cooperative grid, which has no more blocks to offer.
 std::string launch_bounds(const ir::Kernel& kernel) {
-  if (kernel.blocks_per_sm == 1 && !kernel.cooperative) return std::to_string(kernel.threads);
-  return fmt::format("{}, {}", kernel.threads, kernel.blocks_per_sm);
+  return fmt::format("{}{}", kernel.threads, kernel.cooperative ? ", 1" : "");
 }
 
 /// Whether the value may be computed within the expression of its user.
@@ -439,7 +437,5 @@ std::string emit(const ir::Kernel& kernel, int sm) {
   return fmt::format("{}// The kernel is at line {}, after the helpers that it uses.\n\n{}{}",
                      header, start, prelude, code);
 }
-
-Fingerprint generator_fingerprint() { return fingerprint(kSourceDigest); }
 
 }  // namespace polywell::codegen_cuda

@@ -14,7 +14,4 @@ namespace polywell::codegen_cuda {
 /// launch gives `shared_bytes` of dynamic shared memory, and the cluster size as an attribute.
 std::string emit(const ir::Kernel& kernel, int sm);
 
-/// Of this folder's sources: it changes whenever `emit` or `compile` may give another result.
-Fingerprint generator_fingerprint();
-
 }  // namespace polywell::codegen_cuda

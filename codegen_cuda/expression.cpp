@@ -100,16 +100,10 @@ Expression integer_formula(ScalarOp op, DType dtype, const Operands& x) {
 
 bool has_approximation(ScalarOp op) {
   switch (op) {
-    case ScalarOp::Div:
     case ScalarOp::Reciprocal:
     case ScalarOp::Sqrt:
     case ScalarOp::Exp:
     case ScalarOp::Exp2:
-    case ScalarOp::Expm1:
-    case ScalarOp::Log:
-    case ScalarOp::Log2:
-    case ScalarOp::Log10:
-    case ScalarOp::Log1p:
     case ScalarOp::Sigmoid:
     case ScalarOp::Tanh:
     case ScalarOp::Erf: return true;

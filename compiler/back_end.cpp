@@ -38,7 +38,7 @@ ir::Target describe_gpu(const Target& target, int nvrtc) {
 std::optional<std::string> find_override(const Settings& settings, const std::string& kernel,
                                          std::string_view extension) {
   const std::string path = fmt::format("{}/{}.{}", settings.override_dir, kernel, extension);
-  if (settings.override_dir.empty() || !file_exists(path)) return std::nullopt;
+  if (!file_exists(path)) return std::nullopt;
   kCompileLog.warn("using {} in place of the generated kernel", path);
   return read_file(path);
 }
@@ -127,7 +127,10 @@ runtime::Kernel BackEnd::build(runtime::Kernel kernel) const {
 }
 
 void BackEnd::apply_overrides(std::vector<runtime::Kernel>& kernels) const {
-  if (is_cpu()) return;
+  if (is_cpu() || settings_.override_dir.empty()) return;
+  if (!file_exists(settings_.override_dir)) {
+    kCompileLog.warn("POLYWELL_OVERRIDE_DIR: there is no folder {}", settings_.override_dir);
+  }
   for (runtime::Kernel& kernel : kernels) {
     const std::string& name = kernel.info.name;
     if (auto ptx = find_override(settings_, name, "ptx")) {

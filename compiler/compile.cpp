@@ -143,6 +143,8 @@ runtime::PlanData build_plan(const frontend::TracedGraph& traced, const CompileO
 Compiled obtain_plan(frontend::TracedGraph& traced, const Source& source, const Request& request,
                      const Settings& current, const Stopwatch& stopwatch) {
   ir::Graph& graph = traced.graph;
+  kTraceLog.debug("{} has {} arguments and {} nodes", graph.name, graph.arguments.size(),
+                  graph.size());
   pin_undetermined(graph);
   bind_arguments(graph, request.arguments);
   const bool has_default_outputs = !request.outputs || !bind_outputs(graph, *request.outputs);

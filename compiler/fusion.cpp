@@ -45,7 +45,10 @@ compiler::Tracer file_tracer(const frontend::GraphFile& file, const SizeValues& 
         shapes[inputs[i].name] = sizes_of(arguments[i]);
       }
     }
-    return file.trace(file.solve_sizes(sizes, shapes));
+    const SizeValues solved = file.solve_sizes(sizes, shapes);
+    frontend::TracedGraph traced = file.trace(solved);
+    traced.text = file.text_at(solved);
+    return traced;
   };
 }
 

@@ -45,6 +45,19 @@ Tensor Argument::handle() const {
   return *tensor;
 }
 
+void Argument::require_within(DType dtype) const {
+  if (!is_integer(dtype) || (dtype == i64 && is_extent())) return;
+  const int64_t most = dtype == u8 ? 255 : INT64_MAX >> (64 - 8 * size_of(dtype));
+  const int64_t least = dtype == u8 ? -most : -most - 1;
+  constexpr std::string_view kReason = "a size fits the dtype that it is stored in";
+  const std::optional<double> number = literal();
+  const bool fits =
+      number
+          ? *number >= static_cast<double>(least) && *number <= static_cast<double>(most)
+          : !is_extent() || (at_most(least, extent(), kReason) && at_most(extent(), most, kReason));
+  if (!fits) refuse(fmt::format("a number that fits {}", name_of(dtype)));
+}
+
 int64_t Argument::integer() const {
   if (const auto* integer = value_->as<int64_t>()) return *integer;
   if (const auto* size = value_->as<Size>()) return size->value();

@@ -29,6 +29,10 @@ class Argument {
   Val float_tensor() const;
   Tensor handle() const;
 
+  /// Fails for a number or a size that an integer dtype cannot hold. As in PyTorch, a u8 may be
+  /// negative, and wraps.
+  void require_within(DType dtype) const;
+
   /// These fix a symbolic size at its example value.
   int64_t integer() const;
   double real() const;

@@ -4,6 +4,7 @@
 
 #include "frontend/located.h"
 #include "frontend/op_table.h"
+#include "frontend/suggestion.h"
 
 namespace polywell {
 namespace {
@@ -60,6 +61,15 @@ Value apply_op(const Op& op, std::vector<Value> bound, Location location) {
   return result;
 }
 
+Value write_back(const Value& target, const Value& result, Location location) {
+  const DType to = frontend::Argument("input", target).tensor().dtype();
+  const DType from = frontend::Argument("result", result).tensor().dtype();
+  if ((is_floating(from) && !is_floating(to)) || (to == boolean && from != boolean)) {
+    fail("a result of {} cannot be written in place to {}", name_of(from), name_of(to));
+  }
+  return apply_op(*frontend::find_op("update"), {target, result}, location);
+}
+
 Value apply_to_each(const Op& op, const std::vector<Value>& bound, bool in_place,
                     Location location) {
   const auto* first = bound[0].as<Value::List>();
@@ -75,7 +85,7 @@ Value apply_to_each(const Op& op, const std::vector<Value>& bound, bool in_place
       items.push_back(list != nullptr ? (*list)[k] : argument);
     }
     Value result = apply_op(op, std::move(items), location);
-    if (in_place) result = apply_op(*frontend::find_op("update"), {(*first)[k], result}, location);
+    if (in_place) result = write_back((*first)[k], result, location);
     results.push_back(std::move(result));
   }
   return results;

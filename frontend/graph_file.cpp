@@ -10,6 +10,8 @@
 #include "frontend/limits.h"
 #include "frontend/located.h"
 #include "frontend/op_table.h"
+#include "frontend/size_solver.h"
+#include "frontend/suggestion.h"
 
 namespace polywell::frontend {
 namespace {
@@ -67,12 +69,8 @@ class Walk {
       for (const std::string& name : statement.names) {
         at(statement, [&] {
           if (!names.insert(name).second) fail("'{}' is already an output", name);
-          // An updated input is a result under its own name anyway.
-          const auto input = inputs_.find(name);
-          if (input != inputs_.end() && trace_.is_updated(trace_.slot(input->second).argument)) {
-            return;
-          }
-          returned.push_back({name, as_tensor(name, scope_.find(name), statement)});
+          const Tensor tensor = as_tensor(name, scope_.find(name), statement);
+          if (!is_updated_input(name, tensor)) returned.push_back({name, tensor});
         });
       }
     }
@@ -140,6 +138,21 @@ class Walk {
     return *apply("tensor", {value, dtype}, statement).as<Tensor>();
   }
 
+  /// An updated input is a result under its own name anyway, so no other value may take that name.
+  bool is_updated_input(const std::string& name, const Tensor& tensor) const {
+    const auto input = inputs_.find(name);
+    if (input == inputs_.end()) return false;
+    const Trace::Slot& slot = trace_.slot(input->second);
+    const auto& updates = trace_.graph().updates;
+    const auto update = std::ranges::find(updates, slot.argument, &ir::Update::argument);
+    if (update == updates.end()) return false;
+    const ir::NodeId node = trace_.slot(tensor).value.node;
+    if (node != slot.value.node && node != update->node) {
+      fail("'{}' already names the result of its update; give this output another name", name);
+    }
+    return true;
+  }
+
   void execute(const Statement& statement) {
     switch (statement.kind) {
       case Kind::Size: return declare_size(statement);
@@ -200,67 +213,6 @@ size_t end_of_inputs(const Script& script) {
   return script.inputs.empty() ? 0 : script.inputs.back() + 1;
 }
 
-/// An axis as declared, and its size as given.
-using Equation = std::pair<ir::Expr, int64_t>;
-
-std::set<std::string> unknowns_of(const ir::Expr& extent, const SizeValues& known) {
-  std::set<std::string> names;
-  ir::for_each_atom(extent, [&](const ir::Atom& atom) {
-    if (atom.is_variable() && !known.contains(atom.name)) names.insert(atom.name);
-  });
-  return names;
-}
-
-/// Makes the equation hold by changing one size: not at all if it can stay, else to the least value
-/// that fits.
-bool solve(const Equation& equation, const std::string& name, SizeValues& values) {
-  const auto extent_at = [&](int64_t guess) {
-    values[name] = guess;
-    return ir::evaluate(equation.first,
-                        [&](const ir::Atom& symbol) { return values.at(symbol.name); });
-  };
-  bool divides = false;
-  ir::for_each_atom(equation.first, [&](const ir::Atom& atom) {
-    const bool is_division = atom.kind == ir::Atom::Kind::Div || atom.kind == ir::Atom::Kind::Mod;
-    divides = divides || (is_division && !atom.right.constant());
-  });
-  if (divides) return false;
-  if (extent_at(values.at(name)) == equation.second) return true;
-
-  // Axes grow with their sizes, so double and then bisect.
-  int64_t low = 0, high = 1;
-  while (extent_at(high) < equation.second && high < kMaxElements) high *= 2;
-  while (low < high) {
-    const int64_t middle = (low + high) / 2;
-    if (extent_at(middle) < equation.second) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return extent_at(low) == equation.second;
-}
-
-void solve_all(const std::vector<Equation>& equations, const SizeValues& defaults,
-               SizeValues& known) {
-  const auto advance = [&](size_t unknown_count) {
-    for (const Equation& equation : equations) {
-      const std::set<std::string> unknowns = unknowns_of(equation.first, known);
-      if (unknowns.empty() || unknowns.size() > unknown_count) continue;
-      for (auto name = unknowns.rbegin(); name != unknowns.rend(); ++name) {
-        SizeValues trial = known;
-        for (const std::string& other : unknowns) trial[other] = defaults.at(other);
-        if (!solve(equation, *name, trial)) continue;
-        known = std::move(trial);
-        return true;
-      }
-    }
-    return false;
-  };
-  // Where only a product such as G * K is known, all factors but one keep their defaults.
-  while (advance(1) || advance(defaults.size())) continue;
-}
-
 std::string shape_text(const std::vector<int64_t>& sizes) {
   return ir::to_string(ir::Shape(sizes.begin(), sizes.end()));
 }
@@ -286,10 +238,38 @@ GraphFile GraphFile::parse(std::string_view text, const std::string& path) {
   if (std::ssize(text) > kMaxFileBytes) {
     fail("{}: the file passes the limit of {} MiB", path, kMaxFileBytes >> 20);
   }
-  return GraphFile(std::make_shared<const Script>(parse_script(text, path)));
+  Script script = parse_script(text, path);
+  script.text = text;
+  std::set<std::string> names;
+  for (const int position : script.inputs) {
+    const Statement& input = script.statements[position];
+    if (names.insert(input.names[0]).second) continue;
+    throw LocatedError({path, input.line}, fmt::format("'{}' is already declared", input.names[0]));
+  }
+  return GraphFile(std::make_shared<const Script>(std::move(script)));
 }
 
 SizeValues GraphFile::default_sizes() const { return with_defaults(*script_, {}); }
+
+std::string GraphFile::text_at(const SizeValues& sizes) const {
+  const SizeValues values = with_defaults(*script_, sizes);
+  auto next = script_->statements.begin();
+  bool is_in_size = false;
+  std::string text;
+  std::string_view rest = script_->text;
+  for (int line = 1; !rest.empty(); ++line) {
+    const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
+    if (next != script_->statements.end() && next->line == line) {
+      is_in_size = next->kind == Kind::Size;
+      if (is_in_size)
+        text += fmt::format("size {} = {}", next->names[0], values.at(next->names[0]));
+      ++next;
+    }
+    (text += is_in_size ? "" : rest.substr(0, end)) += '\n';
+    rest.remove_prefix(std::min(end + 1 + rest.substr(end).starts_with("\r\n"), rest.size()));
+  }
+  return text;
+}
 
 SizeValues GraphFile::solve_sizes(const SizeValues& overrides,
                                   const std::map<std::string, std::vector<int64_t>>& shapes) const {

@@ -36,6 +36,9 @@ class GraphFile {
   /// The declared inputs in order, which is that of the graph's arguments.
   std::vector<Parameter> inputs(const SizeValues& sizes = {}) const;
 
+  /// The file itself, with these sizes as its defaults. Unlike a printed graph it has the examples.
+  std::string text_at(const SizeValues& sizes) const;
+
   /// The graph. Declared sizes are its symbols, and literal ones are static.
   TracedGraph trace(const SizeValues& sizes = {}) const;
 

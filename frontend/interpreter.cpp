@@ -6,6 +6,7 @@
 #include "frontend/located.h"
 #include "frontend/number_arithmetic.h"
 #include "frontend/op_table.h"
+#include "frontend/suggestion.h"
 
 namespace polywell::frontend {
 namespace {

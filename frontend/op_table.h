@@ -53,7 +53,4 @@ struct Op {
 /// Null if there is no op of that name or alias.
 const Op* find_op(std::string_view name);
 
-/// "; did you mean 'NAME'?" for the candidate nearest to `name`, or nothing if none is near.
-std::string suggestion(std::string_view name, const std::vector<std::string_view>& candidates);
-
 }  // namespace polywell::frontend

@@ -7,6 +7,7 @@
 #include "frontend/limits.h"
 #include "frontend/located.h"
 #include "frontend/op_table.h"
+#include "frontend/suggestion.h"
 #include "frontend/syntax.h"
 
 namespace polywell::frontend {

@@ -122,6 +122,7 @@ Val Promoted::coefficient(const Argument& argument) const {
       argument.refuse("an integer, as the operands are");
     }
   }
+  argument.require_within(dtype_);
   return convert(x, compute_);
 }
 

@@ -48,6 +48,7 @@ struct Statement {
 
 struct Script {
   std::string path;
+  std::string text;
   std::vector<Statement> statements;
   std::vector<int> inputs;  ///< Positions in `statements`.
 };

@@ -162,7 +162,7 @@ struct Graph {
 /// Checks every rule above.
 void verify(const Graph& graph);
 
-/// One node a line. It holds all that affects code, and no example size or source location.
+/// One node a line. It holds all that a traced graph means, and no example size or source line.
 std::string to_string(const Graph& graph);
 
 /// Whether a plan computes this node before launching, given that it computes the operands. These

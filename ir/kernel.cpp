@@ -163,7 +163,7 @@ int parameter_bytes(const Kernel& kernel) {
 Fingerprint fingerprint(const Kernel& kernel) {
   Hasher hasher;
   for (const int field : {int(kernel.index_type), kernel.threads, kernel.cluster,
-                          kernel.blocks_per_sm, kernel.shared_bytes, int(kernel.cooperative)}) {
+                          kernel.shared_bytes, int(kernel.cooperative)}) {
     hasher.add(field);
   }
   for (const Parameter& parameter : kernel.parameters) {

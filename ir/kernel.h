@@ -149,7 +149,6 @@ struct Kernel {
   DType index_type = i32;
   int threads = 1;  ///< Per block. On a CPU it is 1, and blocks are independent tasks.
   int cluster = 1;
-  int blocks_per_sm = 1;  ///< How many must fit, which bounds the registers.
   int shared_bytes = 0;
   bool cooperative = false;
   std::vector<Parameter> parameters;

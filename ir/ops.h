@@ -126,7 +126,7 @@ enum class Precision : uint8_t {
   /// Arithmetic and square roots are correctly rounded; the rest are within a few ulp.
   Full,
   /// The f32 result is stored only in 16 bits or fewer, so a relative error of 2^-16 is allowed.
-  /// Infinities, NaN and the range of f32 are kept.
+  /// Infinities and NaN are kept, but a subnormal may become 0.
   Fast,
 };
 

@@ -18,8 +18,7 @@ struct Buffer {
   enum class Kind : uint8_t {
     Argument,   ///< `position` in the graph's arguments.
     Output,     ///< `position` in the graph's outputs.
-    Workspace,  ///< Lives from the first step that uses it to the last. Aligned to 16 bytes or
-                ///< more.
+    Workspace,  ///< Lives from its first step to its last. Aligned to at least 16 bytes.
   };
 
   Kind kind;

@@ -20,7 +20,7 @@ enum class Level : uint8_t {
   Vector,   ///< Lanes of one value. Only the first digit of the first dimension.
   Unroll,   ///< Copies of the code.
   Thread,   ///< Threads of a block, a power of two: lanes of a warp first, then warps.
-  Cluster,  ///< Blocks of a cluster.
+  Cluster,  ///< Blocks of a cluster; on a CPU, consecutive tasks.
   Grid,     ///< Blocks, or clusters.
   Serial,   ///< Iterations of a loop. The only level that may repeat within a dimension.
 };
@@ -80,8 +80,6 @@ struct Lookahead {
 struct Schedule {
   std::string strategy;
   Layout layout;
-  int blocks_per_sm = 1;
-
   /// Values that wait in shared memory between sweeps, and the most iterations there is room for.
   /// Without a Serial reduced digit all values stay in registers; with one, others are read again.
   std::vector<int> held;

@@ -8,7 +8,7 @@ namespace {
 constexpr int kKB = 1024;
 
 constexpr Target gpu(std::string_view chip, int sm, int processors, int threads_per_sm,
-                     int shared_kb, int in_flight_kb, int max_cluster) {
+                     int shared_kb, int max_cluster) {
   // From sm_80 on, the driver keeps 1 KB of each block's shared memory for itself.
   const int reserved = sm >= 80 ? kKB : 0;
   return {.chip = chip,
@@ -17,22 +17,18 @@ constexpr Target gpu(std::string_view chip, int sm, int processors, int threads_
           .threads_per_sm = threads_per_sm,
           .shared_per_sm = shared_kb * kKB,
           .shared_per_block = shared_kb * kKB - reserved,
-          .shared_reserved = reserved,
-          .bytes_in_flight = in_flight_kb * kKB,
           .max_cluster = max_cluster};
 }
 
 // Clusters stop at the portable 8 blocks: one of 16 may not be schedulable.
 constexpr Target kTargets[] = {
-    gpu("T4", 75, 40, 1024, 64, 8, 1),           gpu("A100", 80, 108, 2048, 164, 16, 1),
-    gpu("A10", 86, 72, 1536, 100, 8, 1),         gpu("L4", 89, 58, 1536, 100, 8, 1),
-    gpu("H100", 90, 132, 2048, 228, 32, 8),      gpu("B200", 100, 148, 2048, 228, 64, 8),
-    gpu("RTX 5090", 120, 170, 1536, 100, 16, 8),
+    gpu("T4", 75, 40, 1024, 64, 1),          gpu("A100", 80, 108, 2048, 164, 1),
+    gpu("A10", 86, 72, 1536, 100, 1),        gpu("L4", 89, 58, 1536, 100, 1),
+    gpu("H100", 90, 132, 2048, 228, 8),      gpu("B200", 100, 148, 2048, 228, 8),
+    gpu("RTX 5090", 120, 170, 1536, 100, 8),
 };
 
 }  // namespace
-
-std::span<const Target> known_targets() { return kTargets; }
 
 Target cuda_target(int sm) {
   Target target = kTargets[0];
@@ -57,11 +53,11 @@ std::string to_string(const Target& target) {
     return fmt::format("cpu: {} threads, {}-byte vectors", target.processors, target.vector_bytes);
   }
   return fmt::format(
-      "sm_{}: {} SMs of {} threads, shared memory {} per SM, {} per block, {} reserved, {} bytes "
-      "in flight, clusters of {}, {}cooperative, {} parameter bytes",
+      "sm_{}: {} SMs of {} threads, shared memory {} per SM, {} per block, "
+      "clusters of {}, {}cooperative, {} parameter bytes",
       target.sm, target.processors, target.threads_per_sm, target.shared_per_sm,
-      target.shared_per_block, target.shared_reserved, target.bytes_in_flight, target.max_cluster,
-      target.cooperative ? "" : "not ", target.parameter_bytes);
+      target.shared_per_block, target.max_cluster, target.cooperative ? "" : "not ",
+      target.parameter_bytes);
 }
 
 }  // namespace polywell::ir

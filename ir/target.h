@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -16,10 +15,8 @@ struct Target {
   int sm = 0;             ///< 90 for sm_90.
   int processors = 1;     ///< SMs, or a CPU's threads.
   int threads_per_sm = 0;
-  int shared_per_sm = 0;     ///< Bytes, of which `shared_reserved` go to each block.
+  int shared_per_sm = 0;     ///< Bytes.
   int shared_per_block = 0;  ///< The opt-in limit.
-  int shared_reserved = 0;
-  int bytes_in_flight = 0;  ///< Per SM, to saturate memory.
   int max_cluster = 1;
   bool cooperative = true;
   int parameter_bytes = 4096;
@@ -27,9 +24,6 @@ struct Target {
 
   bool has_async_copy() const { return sm >= 80; }
 };
-
-/// One well-known GPU for each architecture from sm_75 on.
-std::span<const Target> known_targets();
 
 /// The figures of the nearest known architecture, with `sm` as given.
 Target cuda_target(int sm);

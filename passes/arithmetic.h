@@ -1,6 +1,6 @@
 #pragma once
 
-// The two passes that may change the low bits of a float. They run once, on the graph, so that a
+// The two passes that change how single float ops round. They run once, on the graph, so that a
 // value has the same bits however often, and in whichever kernel, it is computed.
 
 #include "ir/graph.h"
@@ -12,7 +12,8 @@ namespace polywell::passes {
 /// reciprocal.
 ir::Graph relax_precision(const ir::Graph& graph);
 
-/// Turns a sum or difference with a product that has no other use into a fused multiply-add.
+/// Turns a sum or difference with a product that has no other use into a fused multiply-add, and
+/// marks a reduction that sums such products as one that `contracts`.
 ir::Graph contract_products(const ir::Graph& graph);
 
 }  // namespace polywell::passes

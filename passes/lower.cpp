@@ -98,7 +98,6 @@ Attempt lower_with(DType index_type, Program& program, const LoopNest& nest,
   kernel.scheduler = schedule.strategy;
   kernel.threads = schedule.layout.count(Level::Thread);
   if (target.kind == Target::Kind::Cuda) kernel.cluster = schedule.layout.count(Level::Cluster);
-  kernel.blocks_per_sm = schedule.blocks_per_sm;
   kernel.cooperative = lowering.cooperative;
 
   Launch& launch = attempt.bound.launch;

@@ -15,7 +15,7 @@ def declaration(name: str, op: _core.OpDescription) -> str:
     return f'def {name}({", ".join(parameters)}) -> Tensor | Any:\n    """{op.signature}"""\n'
 
 
-lines = ["from typing import Any\n", "from polywell.tensor import Tensor\n"]
+lines = ["from typing import Any\n", "from polywell._tensor import Tensor\n"]
 for op in _core.list_ops():
     if op.name != "allow_alias":
         lines += [declaration(name, op) for name in (op.name, *op.aliases)]

@@ -81,7 +81,10 @@ Device Device::named(std::string_view name, std::string_view architecture) {
   } else if (name != "cpu") {
     fail("unknown device '{}': expected auto, cuda, cuda:N, sim or cpu", name);
   }
-  if (!fits(device)) fail("{} is {}, not {}", device.name(), device.target().name(), architecture);
+  if (!fits(device)) {
+    fail("the device {} cannot run code for {}: it is {}", device.name(), architecture,
+         device.description());
+  }
   return device;
 }
 
@@ -145,7 +148,7 @@ void Stream::synchronize() const {
   context->error_flags.report(context->stream_id(handle));
 }
 
-void Stream::copy(void* to, const void* from, size_t bytes) const {
+void Stream::copy(const void* from, void* to, size_t bytes) const {
   if (bytes == 0) return;
   if (device_of(*this).kind == Device::Kind::Cpu) {
     std::memcpy(to, from, bytes);

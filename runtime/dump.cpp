@@ -74,7 +74,8 @@ void write_stages(const Plan& plan, Arguments arguments, const Settings& current
     replace_file(fmt::format("{}.{}", stem_of(name), file_stem(extension_of(stage))), text);
   };
   const PlanData& data = plan.executable().data();
-  if (dumps(current, "graph")) replace_file(stem_of(data.name) + ".pw", data.graph_text);
+  // A plain NAME.pw might be the user's own file.
+  if (dumps(current, "graph")) replace_file(stem_of(data.name) + ".traced.pw", data.graph_text);
   for (const Listing& listing : data.programs.front().report.listings) {
     write(data.name, listing.stage, listing.text);
   }

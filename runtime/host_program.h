@@ -18,8 +18,7 @@ enum class HostOp : uint8_t {
   Stride,
   IntArgument,  ///< Argument `a`.
   RealArgument,
-  // On sizes, where overflow refuses the call. Division rounds down, and gives 0 for a divisor of
-  // 0.
+  // On sizes; overflow refuses the call. Division rounds down, and x / 0 is 0.
   Add,
   Sub,
   Mul,

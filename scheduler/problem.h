@@ -56,7 +56,7 @@ class Problem {
   int full_vector(const std::vector<Stream>& streams) const;
   /// Assumes of the sizes whatever divisibility the example has, up to `lanes`, that could help.
   void assume_alignment(const ir::Dimension& dimension, int lanes) const;
-  /// Both of the above: the lanes to use.
+  /// `assume_alignment`, then `widest_vector`.
   int choose_vector(const ir::Dimension& dimension, const std::vector<Stream>& streams) const;
 
   std::vector<Stream> major_streams() const;
@@ -67,8 +67,6 @@ class Problem {
 
   /// How many times each row is visited.
   int sweeps() const;
-  /// Roughly the instructions for one element.
-  int arithmetic() const { return arithmetic_; }
   /// The most elements that one thread should have in flight, given the size of the code.
   int element_budget(int wanted) const;
 
@@ -85,7 +83,7 @@ class Problem {
   ir::Program& program_;
   ir::LoopNest nest_;
   std::vector<Stream> streams_;
-  int arithmetic_ = 0;
+  int arithmetic_ = 0;  ///< Roughly the instructions for one element.
 };
 
 int64_t ceil_div(int64_t a, int64_t b);

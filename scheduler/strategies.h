@@ -23,7 +23,7 @@ ir::Schedule schedule_outer(Problem& problem);
 /// Reductions along the rows and down the columns.
 ir::Schedule schedule_rows_and_columns(const Problem& problem);
 
-// The same three for a CPU, whose blocks are single threads with wide vectors.
+// Their counterparts for a CPU, whose blocks are single threads with wide vectors.
 ir::Schedule schedule_cpu_pointwise(const Problem& problem, bool any_extent);
 ir::Schedule schedule_cpu_rows(Problem& problem, bool with_columns);
 ir::Schedule schedule_cpu_outer(const Problem& problem);

@@ -15,8 +15,7 @@ namespace {
 enum ExitStatus : int { kSuccess, kFailure, kBadUsage };
 
 /// Reads NAME=N,N,...
-std::pair<std::string, std::vector<int64_t>> parse_sizes(const std::string& flag,
-                                                         const std::string& text, bool many) {
+std::pair<std::string, std::vector<int64_t>> parse_sizes(const std::string& text, bool many) {
   const size_t split = text.find('=');
   bool valid = split != std::string::npos && split > 0;
   std::vector<int64_t> values;
@@ -26,7 +25,7 @@ std::pair<std::string, std::vector<int64_t>> parse_sizes(const std::string& flag
   }
   if (!valid || values.empty() || (!many && values.size() > 1)) {
     throw CLI::ValidationError(
-        flag, fmt::format("expected {}, but got '{}'", many ? "NAME=N,N,..." : "NAME=N", text));
+        fmt::format("expected {}, but got '{}'", many ? "NAME=N,N,..." : "NAME=N", text));
   }
   return {text.substr(0, split), values};
 }
@@ -92,7 +91,7 @@ class CommandLine {
         ->check(is_device);
     app.add_option("--arch", graph_.arch, "The GPU to compile for or simulate, such as sm_90");
     add_repeatable(app, "--size", "NAME=N", "Set one of the graph's sizes", [&](const auto& text) {
-      const auto [name, values] = parse_sizes("--size", text, false);
+      const auto [name, values] = parse_sizes(text, false);
       graph_.sizes[name] = values[0];
     });
     app.add_flag_callback(
@@ -145,7 +144,7 @@ class CommandLine {
     app.add_option("PATHS", paths_, ".pw files, plans, or folders of .pw files")->required();
     add_repeatable(app, "--sweep", "NAME=N,N,...", "Measure at each of these sizes",
                    [&](const auto& text) {
-                     const auto [name, values] = parse_sizes("--sweep", text, true);
+                     const auto [name, values] = parse_sizes(text, true);
                      bench_.sweeps[name] = values;
                    });
     app.add_option("--repeats", bench_.repeats, "How often to time each")

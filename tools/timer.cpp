@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "polywell/ops.h"
+#include "support/llvm_module.h"
 
 namespace polywell::tools {
 namespace {
@@ -72,9 +73,9 @@ Timing Timer::time_copy(int64_t bytes) const {
   const Array from = zeroed_bytes(each_way, device);
   const Array to(u8, {each_way}, device);
   if (device.kind != Device::Kind::Cpu) {
-    return time([&] { stream_.copy(to.data(), from.data(), each_way); });
+    return time([&] { stream_.copy(from.data(), to.data(), each_way); });
   }
-  const int processors = std::max(device.target().processors, 1);
+  const int processors = llvm_module().threads();
   return time([&] {
     parallel_memcpy(static_cast<char*>(to.data()), static_cast<const char*>(from.data()), each_way,
                     processors);

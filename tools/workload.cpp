@@ -121,7 +121,12 @@ Fusion Workload::fusion(const CompileOptions& options) const {
 }
 
 Plan Workload::plan(Arguments arguments, Device device, const CompileOptions& options) const {
-  return saved_plan_ ? *saved_plan_ : fusion(options).plan(arguments, device);
+  if (!saved_plan_) return fusion(options).plan(arguments, device);
+  if (!options.fuse || options.schedule_seed || options.schedule_variant != 0 ||
+      options.line_info) {
+    fail("{} is already compiled, so flags for the compiler do not apply to it", path_);
+  }
+  return *saved_plan_;
 }
 
 }  // namespace polywell::tools

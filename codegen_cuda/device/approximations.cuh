@@ -15,38 +15,11 @@ DEVICE f32 flushing_exp2(f32 x) { RETURN_PTX_OF_X("ex2.approx.ftz.f32"); }
 
 DEVICE f32 flushing_reciprocal(f32 x) { RETURN_PTX_OF_X("rcp.approx.ftz.f32"); }
 
-// Near 1, its error is small only in absolute terms.
-DEVICE f32 coarse_log2(f32 x) { RETURN_PTX_OF_X("lg2.approx.f32"); }
-
-DEVICE f32 fast_div(f32 a, f32 b) {
-  asm("div.full.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
-  return a;
-}
-
 // The square root is never subnormal where the result counts, so squaring keeps the range of f32.
 DEVICE f32 fast_exp(f32 x) {
   const f32 root = flushing_exp2(x * 0.72134752f);
   return root * root;
 }
-
-DEVICE f32 fast_expm1(f32 x) {
-  const f32 series = x * fmaf(x, fmaf(x, 1 / 6.0f, 0.5f), 1.0f);
-  return where(fabsf(x) < 1 / 20.0f, series, fast_exp(x) - 1.0f);
-}
-
-// The natural logarithm of x, given d = x - 1.
-DEVICE f32 log_from(f32 x, f32 d) {
-  const f32 series = d * fmaf(d, fmaf(d, 1 / 3.0f, -0.5f), 1.0f);
-  return where(fabsf(d) < 1 / 32.0f, series, coarse_log2(x) * 0.693147181f);
-}
-
-DEVICE f32 fast_log(f32 x) { return log_from(x, x - 1.0f); }
-
-DEVICE f32 fast_log1p(f32 x) { return log_from(x + 1.0f, x); }
-
-DEVICE f32 fast_log2(f32 x) { return fast_log(x) * 1.44269504f; }
-
-DEVICE f32 fast_log10(f32 x) { return fast_log(x) * 0.434294482f; }
 
 DEVICE f32 fast_sigmoid(f32 x) {
   return flushing_reciprocal(1.0f + flushing_exp2(x * -1.44269504f));

@@ -52,6 +52,14 @@ Val soft_plus(Val x, Val beta, Val threshold) {
 Val soft_shrink(Val x, Val lambda) { return x - min(max(x, -lambda), lambda); }
 Val hard_sigmoid(Val x) { return min(max(x + 3, 0), 6) / 6; }
 
+Outcome define_threshold(const Arguments& a) {
+  const Promoted x(Rule::Number,
+                   {a["input"].operand(), a["threshold"].operand(), a["value"].operand()});
+  a["threshold"].require_within(x.dtype());
+  a["value"].require_within(x.dtype());
+  return x.finish(choose(x[0] <= x[1], x[2], x[0]));
+}
+
 }  // namespace
 
 OpRows activation_ops() {
@@ -81,8 +89,7 @@ OpRows activation_ops() {
                 [](Val x, Val lambda) { return choose(abs(x) <= lambda, 0, x); }),
       pointwise("softshrink(input, lambd=0.5)", Rule::Float, soft_shrink),
       pointwise("tanhshrink(input)", Rule::ToFloat, [](Val x) { return x - tanh(x); }),
-      pointwise("threshold(input, threshold, value)", Rule::Number,
-                [](Val x, Val limit, Val value) { return choose(x <= limit, value, x); }),
+      {"threshold(input, threshold, value)", define_threshold},
 
       {"gelu_backward(grad_output, input, approximate='none')", define_gelu_backward},
       pointwise("silu_backward(grad_output, input)", Rule::Float, silu_gradient),

@@ -94,6 +94,7 @@ Outcome define_pow(const Arguments& a) {
   if (base.is_scalar && is_negative) base = {convert(base, f64).node, true};
   const Promoted x(Rule::Any, {base, a["exponent"].operand()});
   if (is_negative && !is_floating(x.dtype())) fail("integers have no negative integer powers");
+  a["exponent"].require_within(x.dtype());
   const Val cheap = exponent ? constant_power(x[0], *exponent) : Val{};
   return x.finish(cheap ? cheap : map(Pow, x[0], x[1]));
 }
@@ -110,6 +111,8 @@ Outcome define_clamp(const Arguments& a) {
   };
   const Promoted x(Rule::Select, {a["input"].operand(), bound("min"), bound("max")});
   if (!x[1] && !x[2]) fail("at least one of 'min' and 'max' must be given");
+  a["min"].require_within(x.dtype());
+  a["max"].require_within(x.dtype());
   const Val raised = x[1] ? max(x[0], x[1]) : x[0];
   return x.finish(x[2] ? min(raised, x[2]) : raised);
 }

@@ -160,6 +160,7 @@ Outcome define_pad(const Arguments& a) {
   if (mode == "constant") {
     const Val fill = value.is_given() ? value.operand() : constant(x.dtype(), 0);
     if (fill.rank() > 0) value.refuse("a number");
+    value.require_within(x.dtype());
     return pad_with_value(x, amounts, fill);
   }
   if (value.is_given() && value.literal() != 0) fail("the mode '{}' takes no value", mode);

@@ -19,8 +19,9 @@ Val number_of(const Argument& argument) {
 
 Outcome define_full(const Arguments& a) {
   const Val value = number_of(a["fill_value"]);
-  return broadcast(convert(value, a["dtype"].dtype_or(result_dtype({&value, 1}))),
-                   settle(a["size"].extents()));
+  const DType dtype = a["dtype"].dtype_or(result_dtype({&value, 1}));
+  a["fill_value"].require_within(dtype);
+  return broadcast(convert(value, dtype), settle(a["size"].extents()));
 }
 
 Val filled(const Arguments& a, double value) {
@@ -30,6 +31,12 @@ Val filled(const Arguments& a, double value) {
 Val filled_like(const Arguments& a, Val value) {
   const Val model = a["input"].tensor();
   return broadcast(convert(value, a["dtype"].dtype_or(model.dtype())), model.shape());
+}
+
+Outcome define_full_like(const Arguments& a) {
+  const Val result = filled_like(a, number_of(a["fill_value"]));
+  a["fill_value"].require_within(result.dtype());
+  return result;
 }
 
 constexpr std::string_view kWrongWay = "the step does not lead from the start to the end";
@@ -44,13 +51,16 @@ Val integer_range(const Expr& start, const Expr& end, const Expr& step) {
   return iota(start + step * Expr::axis(0, shape[0]), i64, shape);
 }
 
-/// In f64, as PyTorch computes it.
-Val real_range(double start, double end, double step) {
-  const double count = std::ceil((end - start) / step);
+/// In f64, as PyTorch computes it. It truncates the start and the step of integers, and for i64
+/// also counts them that way.
+Val real_range(double start, double end, double step, DType dtype) {
+  const auto whole = [&](double x) { return is_integer(dtype) ? std::trunc(x) : x; };
+  const double count =
+      std::ceil(dtype == i64 ? (whole(end) - whole(start)) / whole(step) : (end - start) / step);
   if (!std::isfinite(count) || (end - start) * step < 0) fail(kWrongWay);
   if (count > kMaxElements) fail("the range passes the limit of 2^48 elements");
   const ir::Shape shape = {static_cast<int64_t>(count)};
-  return start + step * convert(iota(Expr::axis(0, shape[0]), i64, shape), f64);
+  return whole(start) + whole(step) * convert(iota(Expr::axis(0, shape[0]), i64, shape), f64);
 }
 
 Outcome define_arange(const Arguments& a) {
@@ -72,7 +82,7 @@ Outcome define_arange(const Arguments& a) {
   };
   const auto first = whole(start), last = whole(end), stride = whole(step);
   return convert(first && last && stride ? integer_range(*first, *last, *stride)
-                                         : real_range(start.real(), end.real(), step.real()),
+                                         : real_range(start.real(), end.real(), step.real(), dtype),
                  dtype);
 }
 
@@ -102,7 +112,9 @@ Outcome define_tensor(const Arguments& a) {
   const Argument data = a["data"];
   if (!data.is_list()) {
     const Val value = data.operand();
-    return convert(value, a["dtype"].dtype_or(result_dtype({&value, 1})));
+    const DType dtype = a["dtype"].dtype_or(result_dtype({&value, 1}));
+    data.require_within(dtype);
+    return convert(value, dtype);
   }
   ir::Shape shape;
   for (const Value::List* list = data.value().as<Value::List>(); list != nullptr;
@@ -123,6 +135,7 @@ Outcome define_tensor(const Arguments& a) {
   if (numbers.empty()) return constant(dtype, 0, shape);
   ir::Constant elements;
   for (const Argument& number : numbers) {
+    number.require_within(dtype);
     elements.elements.push_back(number.is_extent() ? ir::Number::of_integer(dtype, number.integer())
                                                    : ir::Number::of(dtype, number.real()));
   }
@@ -136,8 +149,7 @@ OpRows factory_ops() {
       {"full(size, fill_value, dtype=None)", define_full},
       {"zeros(*size, dtype=None)", [](const Arguments& a) { return filled(a, 0); }},
       {"ones(*size, dtype=None)", [](const Arguments& a) { return filled(a, 1); }},
-      {"full_like(input, fill_value, dtype=None)",
-       [](const Arguments& a) { return filled_like(a, number_of(a["fill_value"])); }},
+      {"full_like(input, fill_value, dtype=None)", define_full_like},
       {"zeros_like(input, dtype=None)", [](const Arguments& a) { return filled_like(a, iota(0)); }},
       {"ones_like(input, dtype=None)", [](const Arguments& a) { return filled_like(a, iota(1)); }},
       {"arange(start=None, end=None, step=1, dtype=None)", define_arange},

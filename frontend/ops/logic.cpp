@@ -39,12 +39,15 @@ Outcome define_where(const Arguments& a) {
   const bool is_scalar = condition.is_scalar && sides[0].is_scalar && sides[1].is_scalar;
   DType dtype = result_dtype(sides);
   if (is_scalar && dtype == f32) dtype = f64;
+  a["input"].require_within(dtype);
+  a["other"].require_within(dtype);
   return Val{choose(condition, convert(sides[0], dtype), convert(sides[1], dtype)).node, is_scalar};
 }
 
 Outcome define_masked_fill(const Arguments& a) {
   const Val x = a["input"].tensor(), value = a["value"].operand();
   if (value.rank() > 0) a["value"].refuse("a number or a 0-dim tensor");
+  a["value"].require_within(x.dtype());
   return choose(mask_of(a["mask"]), convert(value, x.dtype()), x);
 }
 

@@ -70,11 +70,24 @@ Outcome define_randint(const Arguments& a) {
   if (!at_most(1, range, "randint has values to choose from")) {
     fail("low, {}, is not below high, {}", example(low.extent()), example(high.extent()));
   }
+  const DType dtype = a["dtype"].dtype_or(i64);
+  if (dtype != i64) {
+    const double most = is_floating(dtype) ? largest_finite(dtype)
+                        : dtype == boolean ? 1
+                        : dtype == u8      ? 255
+                                           : std::ldexp(1, 8 * size_of(dtype) - 1) - 1;
+    const double least = dtype == boolean || dtype == u8 ? 0 : -most - is_integer(dtype);
+    if (static_cast<double>(example(low.extent())) < least ||
+        static_cast<double>(example(high.extent()) - 1) > most) {
+      fail("the range from {} to {} does not fit {}", example(low.extent()), example(high.extent()),
+           name_of(dtype));
+    }
+  }
   // Scaling 32 bits favours some values, by at most range / 2^32 of their share.
   const Val offset = at_most(range, 1 << 24, "32 random bits serve the range of randint")
                          ? map(ir::ScalarOp::ShiftRight, random_bits(32, shape) * iota(range), 32)
                          : map(ir::ScalarOp::Remainder, random_bits(63, shape), iota(range));
-  return convert(offset + iota(low.extent()), a["dtype"].dtype_or(i64));
+  return convert(offset + iota(low.extent()), dtype);
 }
 
 /// The result, and the mask of what was kept.

@@ -43,7 +43,7 @@ struct Device {
   static Device add_simulator(std::string_view architecture, int processors = 0,
                               uint64_t memory_bytes = 0);
 
-  /// "cpu", "cuda", "cuda:1", "sim", or "auto": a GPU if there is one, else the simulator.
+  /// "cpu", "cuda", "cuda:1", "sim", "sim:1", or "auto": a GPU if there is one, else the simulator.
   /// `architecture` picks the simulator's chip; a GPU of another one is an error.
   static Device named(std::string_view name, std::string_view architecture = {});
 
@@ -86,7 +86,7 @@ class Stream {
   void synchronize() const;
 
   /// Queues a copy within the device's memory.
-  void copy(void* to, const void* from, size_t bytes) const;
+  void copy(const void* from, void* to, size_t bytes) const;
 
   /// The milliseconds that the work queued by `enqueue` takes: between two events on a GPU, and by
   /// the clock on a CPU. The simulator does not model time, and gives NaN.

@@ -1,7 +1,8 @@
 #pragma once
 
-// The ops of a traced function. Names, argument order, broadcasting, type promotion and the
-// treatment of NaN and empty tensors are PyTorch's. A negative axis counts from the end.
+// The ops of a traced function. Names, broadcasting, type promotion and the treatment of NaN and
+// empty tensors are PyTorch's. So is the order of arguments, except in the variances,
+// `cross_entropy`, `native_group_norm` and the norms' gradients. Negative axes count from the end.
 
 #include <initializer_list>
 #include <optional>

@@ -13,10 +13,10 @@ from polywell._core import Launch as Launch
 from polywell._core import Size as Size
 from polywell._core import list_ops as list_ops
 from polywell._core import manual_seed as manual_seed
-from polywell.fusion import Fusion as Fusion
-from polywell.fusion import fuse as fuse
+from polywell._fusion import Fusion as Fusion
+from polywell._fusion import fuse as fuse
+from polywell._tensor import Tensor as Tensor
 from polywell.ops import *  # noqa: F403
-from polywell.tensor import Tensor as Tensor
 
 __version__ = _core.version
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from polywell import _core
-from polywell.tensor import call
+from polywell._tensor import call
 
 __all__: list[str] = []
 

@@ -38,8 +38,9 @@ class Handles {
 
   const std::shared_ptr<T>& at(Handle handle, CUresult error = CUDA_ERROR_INVALID_HANDLE) const {
     const auto found = objects_.find(handle);
-    if (found == objects_.end())
+    if (found == objects_.end()) {
       fail(error, "the handle {} is not valid", static_cast<void*>(handle));
+    }
     return found->second;
   }
 

@@ -22,8 +22,9 @@ inline void compute_addresses(const Warp& warp, const Instruction& instruction,
   const int64_t offset = instruction.immediate;
   if (instruction.has_narrow_address) {
     const uint32_t* row = warp.at<uint32_t>(base);
-    for (int lane = 0; lane < kLanes; ++lane)
+    for (int lane = 0; lane < kLanes; ++lane) {
       addresses[lane] = row[lane] + static_cast<uint32_t>(offset);
+    }
   } else {
     const uint64_t* row = warp.at<uint64_t>(base);
     for (int lane = 0; lane < kLanes; ++lane) addresses[lane] = row[lane] + offset;

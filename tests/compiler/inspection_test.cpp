@@ -24,10 +24,10 @@ TEST(Dump, WritesEveryStageOnAMissAndOnAHit) {
     std::string kernel;
     const std::string warnings = stderr_of([&] { kernel = kernel_of(doubler()); });
     const std::pair<std::string, std::string> files[] = {
-        {"twice.pw", "output y"},      {"twice.graph", "mul"},
-        {"twice.groups", "writes: y"}, {"twice.schedule", kernel},
-        {"twice.launch", "1 blocks"},  {kernel + ".kernel_ir", "store"},
-        {kernel + ".cu", "arrays.h"},  {kernel + ".ptx", ".entry"},
+        {"twice.traced.pw", "output y"}, {"twice.graph", "mul"},
+        {"twice.groups", "writes: y"},   {"twice.schedule", kernel},
+        {"twice.launch", "1 blocks"},    {kernel + ".kernel_ir", "store"},
+        {kernel + ".cu", "arrays.h"},    {kernel + ".ptx", ".entry"},
         {kernel + ".cubin", "ELF"}};
     for (const auto& [name, words] : files)
       EXPECT_THAT(read_file(folder + name), HasSubstr(words)) << name;

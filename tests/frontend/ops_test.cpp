@@ -116,6 +116,18 @@ TEST(Ops, NameTheirMistakes) {
       {"batch_norm(x, w + 1, w, training=true)", "only a tensor input can be updated"},
       {"foreach_add([w, v], [w])", "the lists have 2 and 1 items"},
       {"randint(3, 3, [2])", "low, 3, is not below high, 3"},
+      {"clamp(cast(x, u8), 0, 256)", "a number that fits u8 for 'max', got 256"},
+      {"hardtanh(cast(x, i8), -200, 2)", "a number that fits i8 for 'min_val', got -200"},
+      {"cast(x, i32) ** 2 ** 32", "a number that fits i32 for 'exponent'"},
+      {"where(x > 0, cast(x, i8), 300)", "a number that fits i8 for 'other'"},
+      {"masked_fill(cast(x, i64), x > 0, -inf)", "a number that fits i64 for 'value'"},
+      {"threshold(cast(x, u8), 1, 300)", "a number that fits u8 for 'value'"},
+      {"pad(cast(x, u8), [1, 1], value=300)", "a number that fits u8 for 'value'"},
+      {"full([2], 1000 * size(x, 0), i8)", "a number that fits i8 for 'fill_value'"},
+      {"full_like(x, 300, u8)", "a number that fits u8 for 'fill_value'"},
+      {"tensor([1, 300], u8)", "a number that fits u8 for 'data'"},
+      {"randint(250, 257, [2], u8)", "the range from 250 to 257 does not fit u8"},
+      {"randint(0, 100000, [2], f16)", "does not fit f16"},
       {"leaky_relu(x, None)", "expected a number for 'negative_slope', got None"},
   };
   for (const auto& [expression, message] : cases) {

@@ -71,6 +71,28 @@ def test_results_keep_their_structure_and_constants_specialize(device):
     assert halves(x, swap=True)["nothing"] is None
 
 
+def test_a_chained_update_returns_the_very_object(device):
+    x = normal(4)
+    assert pw.fuse(device=device)(lambda x: x.copy_(x + 1).copy_(2))(x) is x
+    assert x.tolist() == [2] * 4
+
+
+def test_a_size_is_a_number_in_float_arithmetic(device):
+    scale = pw.fuse(device=device)(lambda x: x * x.shape[0] ** -0.5 + 8 / (0.5 * x.shape[0]))
+    assert scale(np.ones(16, np.float32)).tolist() == [1.25] * 16
+
+
+def test_a_method_can_be_fused():
+    class Scaler:
+        factor = 3
+
+        @pw.fuse
+        def apply(self, x):
+            return x * self.factor
+
+    assert Scaler().apply(np.ones(2)).tolist() == [3, 3]
+
+
 def test_the_seed_governs_random_numbers(device):
     noise = pw.fuse(pw.rand_like, device=device)
     draws = []

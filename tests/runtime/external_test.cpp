@@ -17,7 +17,7 @@ TEST(External, RunsBetweenFusedKernels) {
   register_external("test.copy", [handle = stream.handle()](const ExternalCall& call) {
     EXPECT_EQ(call.stream.handle(), handle);
     EXPECT_EQ(to_string(call.operands[0]), "f32[3]");
-    call.stream.copy(call.results[0].data, call.operands[0].data, 12);
+    call.stream.copy(call.operands[0].data, call.results[0].data, 12);
   });
   EXPECT_EQ(floats(fusion({x}, stream)[0]), (Floats{2, 4, 6}));
 }

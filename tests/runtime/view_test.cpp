@@ -104,7 +104,7 @@ TEST(Views, BadOnesAreRefused) {
       {[] { Device::named("gpu"); }, "expected auto, cuda"},
       {[] { Device::named("cuda:999"); }, Device::cuda_count() > 0 ? "no device" : "NVIDIA driver"},
       {[] { Device::named("sim:999"); }, "there is no device sim:999"},
-      {[] { Device::named("cpu", "sm_90"); }, "cpu is cpu, not sm_90"}};
+      {[] { Device::named("cpu", "sm_90"); }, "cpu cannot run code for sm_90"}};
   for (const auto& [action, words] : cases) EXPECT_THAT(refusal(action), HasSubstr(words));
 }
 

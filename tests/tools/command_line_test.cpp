@@ -128,6 +128,16 @@ TEST_F(Command, ASavedPlanRemembersItsSizesAndChip) {
   EXPECT_EQ(report["results"][1]["check"]["passed"], true);
 }
 
+TEST_F(Command, ASavedPlanKeepsItsExamplesAndTheSizesThatNoInputShows) {
+  write("steps.pw",
+        "size K = (1 +\r\n 1)\r\ninput x: f32[2] = 3\r\ninput k: float = 0.5\r\n"
+        "y = x * k + K\r\noutput y\r\n");
+  output_of("compile steps.pw --arch sm_90 --size K=10 -o steps.plan");
+  output_of("run steps.plan --check --output out");
+  EXPECT_THAT(read("out/y.npy", "y").values(), testing::ElementsAre(11.5, 11.5));
+  EXPECT_THAT(invoke("run steps.plan --no-fuse").err, HasSubstr("already compiled"));
+}
+
 TEST_F(Command, ExplainShowsWhatFusionSaves) {
   write("chain.pw", "input x: f32[256]\nt = exp(x)\ny = t + 1\noutput y\n");
   EXPECT_THAT(output_of("explain chain.pw"), HasSubstr("2048 B, 1.00 times the floor"));
@@ -179,6 +189,7 @@ TEST_F(Command, MistakesGetAStatusAndACause) {
       {"run scale.pw --size N=1e3", 2, "NAME=N"},
       {"explain scale.pw --dot --json", 2, "excludes"},
       {"compile scale.pw", 2, "--output"},
+      {"compile scale.pw -o ./scale.pw", 1, "would overwrite scale.pw"},
       {"run absent.pw", 1, "absent.pw: No such file"},
       {"run .", 1, "Is a directory"},
       {"run scale.pw --size M=3", 1, "M"},

@@ -12,8 +12,8 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 
 from polywell import _core
-from polywell.arrays import device_named
-from polywell.torch.lowering import decompositions
+from polywell._arrays import device_named
+from polywell.torch.decompositions import decompositions
 from polywell.torch.partition import Region, partition
 from polywell.torch.region import CompiledRegion, op_name
 from polywell.torch.report import GraphReport, publish

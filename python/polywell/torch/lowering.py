@@ -6,7 +6,6 @@ It need not convert its result to the expected dtype.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +15,7 @@ from torch._ops import OpOverload, OpOverloadPacket
 
 from polywell import _core, ops
 from polywell._core import DType, Size
-from polywell.tensor import Tensor, call
+from polywell._tensor import Tensor, call
 
 aten: Any = torch.ops.aten
 prims: Any = torch.ops.prims
@@ -371,48 +370,3 @@ for _name in ("softmax", "log_softmax"):
     )
 # PyTorch's decomposition of this one would use as_strided.
 _same_as("native_group_norm", aten.native_group_norm.default)
-
-
-# PyTorch's own decompositions bring these down to the ops above.
-_DECOMPOSED = """
-    native_layer_norm native_layer_norm_backward native_group_norm_backward
-    native_batch_norm native_batch_norm_backward _native_batch_norm_legit
-    _native_batch_norm_legit_functional _native_batch_norm_legit_no_training
-    _batch_norm_with_update _batch_norm_with_update_functional _batch_norm_no_update
-    batch_norm_backward cudnn_batch_norm cudnn_batch_norm_backward
-    _fused_rms_norm _fused_rms_norm_backward linalg_vector_norm norm nansum count_nonzero aminmax
-    _softmax_backward_data _log_softmax_backward_data _safe_softmax native_dropout_backward
-    nll_loss_forward nll_loss_backward nll_loss2d_forward nll_loss2d_backward
-    mse_loss mse_loss_backward smooth_l1_loss smooth_l1_loss_backward huber_loss
-    huber_loss_backward binary_cross_entropy binary_cross_entropy_backward
-    binary_cross_entropy_with_logits soft_margin_loss soft_margin_loss_backward
-    elu elu_backward leaky_relu leaky_relu_backward hardtanh hardtanh_backward hardsigmoid
-    hardsigmoid_backward hardswish_backward softplus softplus_backward mish_backward glu
-    glu_backward log_sigmoid_forward log_sigmoid_backward _prelu_kernel _prelu_kernel_backward
-    softshrink hardshrink celu threshold masked_fill rsub heaviside
-    slice_backward select_backward pixel_shuffle pixel_unshuffle channel_shuffle rot90 linspace
-    alias_copy expand_copy narrow_copy permute_copy squeeze_copy t_copy transpose_copy unbind_copy
-    unsqueeze_copy view_copy split_with_sizes_copy _unsafe_masked_index dist addr linalg_cross
-""".split()
-
-
-@functools.cache
-def decompositions() -> dict[Any, Callable[..., Any]]:
-    named = {getattr(aten, name) for name in _DECOMPOSED if hasattr(aten, name)}
-    return {
-        op: decompose
-        for op, decompose in torch._decomp.decomposition_table.items()
-        if isinstance(op, OpOverload)
-        and op not in RULES
-        and (op.overloadpacket in named or _is_composite_pointwise(op))
-    }
-
-
-def _is_composite_pointwise(op: OpOverload) -> bool:
-    """A decomposition into a primitive of the same name would gain nothing."""
-    name = op.overloadpacket.__name__
-    return (
-        torch.Tag.pointwise in op.tags
-        and not op._schema.is_mutable
-        and not hasattr(prims, name.removeprefix("special_"))
-    )

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.dlpack import to_dlpack
 
 from polywell import _core, ops
-from polywell.tensor import Tensor, source_line
+from polywell._tensor import Tensor, source_line
 from polywell.torch import metadata, tensors
 from polywell.torch.lowering import RULES, Expected, bind
 from polywell.torch.metadata import expression_of, tensors_of, value_of

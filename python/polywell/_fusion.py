@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 from polywell import _core
-from polywell.arrays import Library, device_named, is_array, library_of
-from polywell.tensor import Tensor
+from polywell._arrays import Library, device_named, is_array, library_of
+from polywell._tensor import Tensor
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,10 @@ class Fusion:
         call, library, specialization, arguments = self._prepare(args, kwargs, stream)
         outputs = library.run(call)
         return _fill(specialization.results[len(outputs)], arguments, outputs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """As a method, its `self` is a constant like any other."""
+        return self if instance is None else functools.partial(self, instance)
 
     def launches(self, *args: Any, **kwargs: Any) -> list[_core.Launch]:
         """The kernels that such a call would launch."""

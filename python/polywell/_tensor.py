@@ -109,6 +109,29 @@ class Tensor:
     __hash__ = object.__hash__
 
 
+def _size_operator(op: str, name: str, reflected: bool) -> Callable[[_core.Size, Any], Any]:
+    """Where the result is no Size, it is a Tensor that promotes like a Python number."""
+    on_sizes = getattr(_core.Size, name, None)
+
+    def apply(size: _core.Size, other: Any) -> Any:
+        if on_sizes and isinstance(other, _core.Size | numbers.Integral):
+            return on_sizes(size, other)
+        return call(op, other, size) if reflected else call(op, size, other)
+
+    return apply
+
+
+for _op, _stem in {
+    "add": "add",
+    "sub": "sub",
+    "mul": "mul",
+    "div": "truediv",
+    "pow": "pow",
+}.items():
+    for _name, _reflected in ((f"__{_stem}__", False), (f"__r{_stem}__", True)):
+        setattr(_core.Size, _name, _size_operator(_op, _name, _reflected))
+
+
 def _unwrap(value: Any) -> object:
     if isinstance(value, Tensor):
         return value._handle
@@ -141,5 +164,5 @@ def call(op: str, /, *args: Any, **kwargs: Any) -> Any:
         targets = args[0] if args else next(iter(kwargs.values()))
         many = isinstance(result, list)
         for new, old in zip(result, targets, strict=True) if many else [(result, targets)]:
-            new._updates = old
+            new._updates = old if old._updates is None else old._updates
     return result

@@ -42,9 +42,7 @@ ValueId Tile::load_piece(BufferId buffer, const Piece& piece) {
       b_.emit(Opcode::Load, type, lowering_.masked({pointer, offset}, piece.mask));
   if (piece.window == 0) return piece.reversed ? reverse(loaded) : loaded;
   std::vector<ValueId> lanes;
-  for (const std::optional<int> pick : piece.picks) {
-    lanes.push_back(pick ? b_.extract(loaded, *pick, 1) : b_.constant(Number::of(type.dtype, 0)));
-  }
+  for (const int pick : piece.picks) lanes.push_back(b_.extract(loaded, pick, 1));
   return b_.pack(std::move(lanes));
 }
 

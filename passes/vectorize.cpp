@@ -56,21 +56,18 @@ std::optional<Piece> make_window(const Expr& offset, const Mask& mask, int first
     }
   }
   std::optional<Expr> origin;
-  std::vector<std::optional<int64_t>> distances;
-  int64_t least = 0;
-  int64_t most = 0;
+  std::vector<int64_t> distances(lanes);
   for (int lane = 0; lane < lanes; ++lane) {
     const auto holds = [&](const Expr& test) { return provably_nonnegative(at_lane(test, lane)); };
     const auto fails = [&](const Expr& test) { return holds(-1 - test); };
-    distances.emplace_back();
     if (std::ranges::any_of(by_lane, fails)) continue;
     const Expr own = at_lane(offset, first + lane);
     origin = origin.value_or(own);
-    distances.back() = (own - *origin).constant();
-    if (!distances.back() || !std::ranges::all_of(by_lane, holds)) return std::nullopt;
-    least = std::min(least, *distances.back());
-    most = std::max(most, *distances.back());
+    const std::optional<int64_t> distance = (own - *origin).constant();
+    if (!distance || !std::ranges::all_of(by_lane, holds)) return std::nullopt;
+    distances[lane] = *distance;
   }
+  const auto [least, most] = std::ranges::minmax(distances);
   // Any sparser, and most of what moves would be waste.
   constexpr int kSparsest = 4;
   const int widest = std::min({limits.max_window, limits.max_lanes, kSparsest * lanes});
@@ -78,9 +75,7 @@ std::optional<Piece> make_window(const Expr& offset, const Mask& mask, int first
     const std::optional<int64_t> start = (*origin % piece.window).constant();
     if (!start || *start + least < 0 || *start + most >= piece.window) continue;
     piece.offset = *origin - *start;
-    for (const std::optional<int64_t> distance : distances) {
-      piece.picks.push_back(distance ? std::optional<int>(*start + *distance) : std::nullopt);
-    }
+    for (const int64_t distance : distances) piece.picks.push_back(*start + distance);
     return piece;
   }
   return std::nullopt;

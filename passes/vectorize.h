@@ -27,9 +27,9 @@ struct Piece {
   std::optional<ir::Expr> begin;
   std::optional<ir::Expr> end;
   /// For a load whose lanes skip, repeat or reorder elements: it reads `window` of them, and each
-  /// lane takes the one that it picks, or zero.
+  /// lane takes the one that it picks. A lane that is always masked off picks any.
   int window = 0;
-  std::vector<std::optional<int>> picks;
+  std::vector<int> picks;
 
   bool is_partial() const { return begin || end; }
 };

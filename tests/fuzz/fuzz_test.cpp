@@ -123,6 +123,14 @@ output v7, v8, v10, v13, v14, v15, v16, v17
     // Those threads see zeros instead, which must not count as a bad index.
     {.text = "input t: i64[4]\ninput i: i64[1] = 2\nupdate i = index_select(t, 0, i - 1)",
      .device = "sm_86"},
+    // NVRTC 13.0 crashed on packed lanes of which every other was a constant zero.
+    {.text = R"(size A = 96
+input x: i16[A]
+d = unflatten(x - amax(x, [0], true), 0, [2, -1])
+y = stack([d, d + 1], -1)
+z = flatten(d)
+output y, z)",
+     .device = "sm_90"},
 };
 
 TEST(Fuzz, PastFaultsStayFixed) {

@@ -138,6 +138,15 @@ TEST_F(Command, ASavedPlanKeepsItsExamplesAndTheSizesThatNoInputShows) {
   EXPECT_THAT(invoke("run steps.plan --no-fuse").err, HasSubstr("already compiled"));
 }
 
+TEST_F(Command, ReleasedGraphFilesAndPlansStillRun) {
+  for (const std::string file : {"format_1.pw", "format_1.plan"}) {
+    output_of("run '" POLYWELL_SOURCE_DIR "/tests/released/" + file +
+              "' --device sim --size N=3 --output out");
+    EXPECT_THAT(read("out/y.npy", "y").values(), testing::ElementsAre(156, 92, 28)) << file;
+    EXPECT_THAT(read("out/calls.npy", "calls").values(), testing::ElementsAre(5)) << file;
+  }
+}
+
 TEST_F(Command, ExplainShowsWhatFusionSaves) {
   write("chain.pw", "input x: f32[256]\nt = exp(x)\ny = t + 1\noutput y\n");
   EXPECT_THAT(output_of("explain chain.pw"), HasSubstr("2048 B, 1.00 times the floor"));

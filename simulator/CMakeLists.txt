@@ -14,6 +14,11 @@ target_compile_options(polywell_sim PRIVATE -fno-strict-aliasing -fwrapv -fno-ma
 
 # GCC warns that ThreadSanitizer does not model the fences which stand in for a kernel's own.
 target_compile_options(polywell_sim PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+# Clang warns of each loop that it could not vectorize, and of the `&` on bools that lets it.
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  target_compile_options(polywell_sim PRIVATE -Wno-pass-failed -Wno-bitwise-instead-of-logical
+                         -Wno-bitwise-conditional-parentheses)
+endif()
 
 include(CheckCXXSourceRuns)
 if(NOT CMAKE_CROSSCOMPILING)

@@ -22,3 +22,6 @@ endif()
 target_link_libraries(polywell_llvm PRIVATE ${llvm_libraries} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 target_link_options(polywell_llvm PRIVATE LINKER:--gc-sections,--as-needed,--strip-all
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# Clang's UBSan looks for a signature in front of each function called, which JIT code lacks.
+target_compile_options(polywell_llvm PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)

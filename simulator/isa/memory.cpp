@@ -68,7 +68,9 @@ void execute_store(Warp& warp, const Instruction& instruction, Mask lanes) {
                          rows[i] = warp.at<Stored<Element>>(instruction.operands[i + 1]);
                        }
                        auto* data = reinterpret_cast<Element*>(buffer.data());
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
                        for (int lane = 0; lane < kLanes; ++lane) {
 #pragma GCC unroll 8
                          for (int i = 0; i < kCount; ++i) data[lane * kCount + i] = rows[i][lane];

@@ -97,7 +97,7 @@ void read_plan_body(std::string_view body) {
       tools::encode_little_endian(checksum.low, 8) + std::string(body);
   const Plan plan(
       std::make_shared<runtime::Executable>(runtime::deserialize(bytes, "plan"), Provenance()));
-  const std::vector<Argument> arguments = {spec(f32, {12, 12}), 1.0};
+  const std::vector<Argument> arguments = {spec(f32, {8, 8}), 1.0};
   plan.explain(arguments);
   plan.output_specs(arguments);
 }

@@ -2,6 +2,7 @@ find_package(benchmark REQUIRED)
 
 # It takes the real driver's name, so it stays in a folder of its own.
 add_library(null_driver SHARED null_driver.cpp)
+target_include_directories(null_driver PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(null_driver PRIVATE polywell_cuda_headers)
 set_target_properties(null_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/null_driver)

@@ -6,13 +6,11 @@
 #include <map>
 #include <string_view>
 
+#include "runtime/driver.h"
+
 namespace {
 
 thread_local CUcontext current = nullptr;
-
-/// Stands for every function that has nothing to report. The caller owns the arguments in every
-/// calling convention that CUDA supports, so it may be called with any.
-CUresult succeed() { return CUDA_SUCCESS; }
 
 template <class Value, auto kValue, class... Rest>
 CUresult give(Value* result, Rest... /*ignored*/) {
@@ -48,6 +46,11 @@ void* entry(Function* function) {
   return reinterpret_cast<void*>(function);
 }
 
+template <class... Arguments>
+void* idle_entry(CUresult (* /*of_this_type*/)(Arguments...)) {
+  return entry(+[](Arguments... /*ignored*/) { return CUDA_SUCCESS; });
+}
+
 }  // namespace
 
 CUresult cuGetProcAddress(const char* symbol, void** function, int /*version*/,
@@ -66,7 +69,10 @@ CUresult cuGetProcAddress(const char* symbol, void** function, int /*version*/,
        entry(give<CUdeviceptr, kAddress, size_t, CUmemoryPool, CUstream>)},
       {"cuOccupancyMaxActiveBlocksPerMultiprocessor",
        entry(give<int, 16, CUfunction, int, size_t>)},
-      {"cuOccupancyMaxActiveClusters", entry(give<int, 132, CUfunction, const CUlaunchConfig*>)}};
-  *function = kFunctions.contains(symbol) ? kFunctions.at(symbol) : entry(succeed);
+      {"cuOccupancyMaxActiveClusters", entry(give<int, 132, CUfunction, const CUlaunchConfig*>)},
+// The others have nothing to report. A name that is already above keeps its entry.
+#define POLYWELL_IDLE(name, version) {"cu" #name, idle_entry(PFN_cu##name##_v##version())},
+      POLYWELL_DRIVER_FUNCTIONS(POLYWELL_IDLE)};
+  *function = kFunctions.contains(symbol) ? kFunctions.at(symbol) : nullptr;
   return CUDA_SUCCESS;
 }

@@ -12,12 +12,14 @@ HeldValues::HeldValues(Lowering& lowering, const LoopNest& nest, const Schedule&
       tile_(tile),
       slots_(schedule.held_iterations * schedule.layout.count(Level::Unroll) *
              schedule.layout.count(Level::Thread)) {
+  const std::vector<int> ready = sweeps_before(nest);
   for (const int id : schedule.held) {
     const bool is_load = nest[id].kind == LoopNest::Value::Kind::Load;
     const ValueId array = lowering.builder.shared_array(
         nest[id].dtype, int64_t{slots_} * tile.coordinates().lanes(),
         is_load ? lowering.program[nest[id].buffer].name + "_held" : "held");
-    held_.push_back({id, array, is_load});
+    // A gather whose positions wait for a reduction is kept like a computed value.
+    held_.push_back({id, array, is_load && ready[id] == 0});
   }
 }
 

@@ -131,6 +131,18 @@ y = stack([d, d + 1], -1)
 z = flatten(d)
 output y, z)",
      .device = "sm_90"},
+    // It left the high byte of a register in the absolute value of its low one.
+    {.text = R"(input x: f16[2, 8] = randint(-3, 5, [2, 8])
+b = bitcast(x, i8)
+y = cast(abs(b) + 2, f32)
+z = cast(where(b < 0, 0 - b, b) + 3, f32)
+output y, z)",
+     .device = "sm_75"},
+    // A gather was copied to scratch space before the sum that gives its positions.
+    {.text = R"(size A = 8
+input x: f32[A] = randint(-3, 5, [A])
+y = log_softmax(gather(x, 0, cast(x + sum(x, 0, true) % 7, i64) % A), 0)
+output y)"},
 };
 
 TEST(Fuzz, PastFaultsStayFixed) {

@@ -293,6 +293,8 @@ def _ones(out: Expected, *ignored: Any) -> Tensor:
 
 def _arange(out: Expected, start: Any = 0, step: Any = 1) -> Tensor:
     steps = ops.arange(out.shape[0])
+    if not out.dtype.name.startswith(("f", "bf")):
+        start, step = (int(x) if isinstance(x, float) else x for x in (start, step))
     if isinstance(start, float) or isinstance(step, float):
         steps = ops.cast(steps, DType.f64)
     return steps * step + start

@@ -33,6 +33,7 @@ struct Forms {
 // $a is an operand, $b and $c broadcast with it, and $z is any exact value. $d and $e are axes of
 // $a, $D is a set of them, $p a permutation, $s another shape, and $n the size along $d.
 // $i and $j are small integers, $m is 2 to 4, $k a bool, $t any dtype and $f a float one.
+// The sign of a zero may depend on the order of a reduction, so no line may show it.
 // clang-format off
 const std::vector<Forms> kForms = {
     {8, Grade::Rounded, Grade::Exact, {
@@ -73,7 +74,7 @@ const std::vector<Forms> kForms = {
         "div($a, $m, rounding_mode=\"trunc\")", "round($a / 4)", "ceil($a / 2)",
         "threshold_backward($a, $b, $i)", "tanh_backward(cast($a, f32), cast($b, f32))",
         "foreach_add([$a, $z], $i)[1]", "foreach_mul([$a, $z], [$b, $z])[0]",
-        "isnan($a / $b)", "isinf(log(abs($a)))", "nan_to_num(floor($a / $b), 1, 2, 3)",
+        "isnan($a / $b)", "isinf(log(abs($a)))", "nan_to_num(floor($a / abs($b)), 1, 2, 3)",
         "native_dropout(cast($a, f32), 0.5)[1]"}},
     {5, Grade::Exact, Grade::Exact, {
         "sum($a, $D, $k)", "sum($a, $d, $k)", "sum($a * $b, $d, $k)", "sum($a)", "amax($a, $D, $k)",
@@ -81,7 +82,7 @@ const std::vector<Forms> kForms = {
         "any($a > 3, $D, $k)", "all($a, $d, $k)", "prod(($a > 0) * 2 - 1, $D, $k)",
         "$a - amax($a, $D, true)", "$a + sum($a, $d, true) % 7", "sum($a, $d) + sum($b, $e)",
         "sum($a - amin($a, $d, true), $e, $k)", "gather($a, $d, argmax($a, $d, true))",
-        "argmax($a / $b, $d, $k)", "isnan(amax($a / $b, $D, $k))", "isinf(sum(1 / abs($a), $d))",
+        "argmax($a / abs($b), $d, $k)", "isnan(amax($a / $b, $D, $k))", "isinf(sum(1 / abs($a), $d))",
         "isnan(softmax(masked_fill(cast($a, f32), $a > 0, -inf), $d))",
         "softmax_backward(cast($a, f32), cast(abs($a), f32), $d)",
         "nll_loss($a, cast($a[:, 0], i64) % size($a, 1), reduction=\"none\")"}},

@@ -52,6 +52,17 @@ Val soft_plus(Val x, Val beta, Val threshold) {
 Val soft_shrink(Val x, Val lambda) { return x - min(max(x, -lambda), lambda); }
 Val hard_sigmoid(Val x) { return min(max(x + 3, 0), 6) / 6; }
 
+/// Integers keep their dtype, and so their bounds are truncated.
+Outcome define_hardtanh(const Arguments& a) {
+  const Promoted x(Rule::Number, {a["input"].operand()});
+  const auto bound = [&](const Argument& given) {
+    const Val value = given.operand();
+    given.require_within(x.dtype());
+    return convert(value, x[0].dtype());
+  };
+  return x.finish(min(max(x[0], bound(a["min_val"])), bound(a["max_val"])));
+}
+
 Outcome define_threshold(const Arguments& a) {
   const Promoted x(Rule::Number,
                    {a["input"].operand(), a["threshold"].operand(), a["value"].operand()});
@@ -81,8 +92,7 @@ OpRows activation_ops() {
       pointwise("mish(input)", Rule::Float, [](Val x) { return x * tanh(log1p(exp(x))); }),
       pointwise("softplus(input, beta=1.0, threshold=20.0)", Rule::Float, soft_plus),
       pointwise("softsign(input)", Rule::ToFloat, [](Val x) { return x / (1 + abs(x)); }),
-      pointwise("hardtanh(input, min_val=-1.0, max_val=1.0)", Rule::Number,
-                [](Val x, Val low, Val high) { return min(max(x, low), high); }),
+      {"hardtanh(input, min_val=-1.0, max_val=1.0)", define_hardtanh},
       pointwise("hardsigmoid(input)", Rule::Float, hard_sigmoid),
       pointwise("hardswish(input)", Rule::Float, [](Val x) { return x * hard_sigmoid(x); }),
       pointwise("hardshrink(input, lambd=0.5)", Rule::Float,

@@ -27,7 +27,7 @@ _DECOMPOSED = """
     hardsigmoid_backward hardswish_backward softplus softplus_backward mish_backward glu
     glu_backward log_sigmoid_forward log_sigmoid_backward _prelu_kernel _prelu_kernel_backward
     softshrink hardshrink celu threshold masked_fill rsub heaviside
-    slice_backward select_backward pixel_shuffle pixel_unshuffle channel_shuffle rot90 linspace
+    slice_backward select_backward pixel_shuffle pixel_unshuffle channel_shuffle rot90
     alias_copy expand_copy narrow_copy permute_copy squeeze_copy t_copy transpose_copy unbind_copy
     unsqueeze_copy view_copy split_with_sizes_copy _unsafe_masked_index dist addr linalg_cross
 """.split()

@@ -133,6 +133,12 @@ Expression float_formula(ScalarOp op, DType dtype, const Operands& x) {
   }
 }
 
+/// Integer arithmetic never starts from a byte; see `from_byte`.
+bool widens_bytes(ScalarOp op, DType from, DType to) {
+  if (op == ScalarOp::Where || op == ScalarOp::Bitcast) return false;
+  return from == i8 || from == u8 || (from == boolean && is_integer(to));
+}
+
 }  // namespace
 
 Expression call(std::string_view function, const std::vector<Expression>& arguments) {
@@ -163,6 +169,13 @@ Expression literal(const ir::Number& number) {
 
 Expression formula(const ir::Instruction& map, DType from, const Operands& operands) {
   const DType to = map.type.dtype;
+  if (widens_bytes(map.op, from, to)) {
+    Operands wide;
+    for (const Expression& operand : operands) wide.push_back(call("from_byte", {operand}));
+    const bool keeps_dtype = map.op != ScalarOp::Cast && !info(map.op).is(ir::kCompares);
+    const Expression result = formula(map, i32, wide);
+    return keeps_dtype ? cast(result, i32, to) : result;
+  }
   switch (map.op) {
     case ScalarOp::Cast: return cast(operands[0], from, to);
     case ScalarOp::Bitcast: return call(fmt::format("bits_as<{}>", name_of(to)), operands);

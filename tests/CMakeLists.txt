@@ -10,14 +10,21 @@ function(polywell_tests folder)
   target_compile_options(${folder}_tests PRIVATE -O0)
   polywell_warnings(${folder}_tests)
 
-  # Suites named Long* run only under `ctest -C Long`.
   add_test(NAME ${folder} COMMAND ${folder}_tests "--gtest_filter=-Long*:*/Long*")
-  add_test(NAME ${folder}.long COMMAND ${folder}_tests "--gtest_filter=Long*:*/Long*"
-           CONFIGURATIONS Long)
-  set_tests_properties(${folder}.long PROPERTIES LABELS long TIMEOUT 7200)
-  set_tests_properties(${folder} ${folder}.long PROPERTIES
-                       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-                       ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache)
+  set(shared_properties WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+                        ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache)
+  set_tests_properties(${folder} PROPERTIES ${shared_properties})
+
+  # Suites named Long* run only under `ctest -C Long`.
+  foreach(source IN LISTS sources)
+    file(STRINGS ${source} long_suites REGEX "^TEST(_F|_P)?\\(Long")
+    if(long_suites)
+      add_test(NAME ${folder}.long COMMAND ${folder}_tests "--gtest_filter=Long*:*/Long*"
+               CONFIGURATIONS Long)
+      set_tests_properties(${folder}.long PROPERTIES LABELS long TIMEOUT 7200 ${shared_properties})
+      break()
+    endif()
+  endforeach()
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

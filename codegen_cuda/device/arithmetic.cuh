@@ -1,31 +1,30 @@
 // Operations whose meaning in PyTorch is not that of a C++ operator.
 
-// The low bits. NVRTC 13.0 must not see how a byte came about, as it miscompiles a byte's abs.
-template <class T>
-DEVICE T wrapped(u64 x) {
-  u32 low = x;
-  if constexpr (sizeof(T) == 1) asm("" : "+r"(low));
-  return sizeof(T) == 1 ? T(low) : T(x);
+// Hides that a value came from a byte, because NVRTC 13.0 miscompiles arithmetic that it narrows
+// to bytes: it leaves out a sign extension.
+DEVICE i32 from_byte(i32 x) {
+  asm("" : "+r"(x));
+  return x;
 }
 
 template <class T>
 DEVICE T wrapping_add(T a, T b) {
-  return wrapped<T>(u64(a) + u64(b));
+  return T(u64(a) + u64(b));
 }
 
 template <class T>
 DEVICE T wrapping_sub(T a, T b) {
-  return wrapped<T>(u64(a) - u64(b));
+  return T(u64(a) - u64(b));
 }
 
 template <class T>
 DEVICE T wrapping_mul(T a, T b) {
-  return wrapped<T>(u64(a) * u64(b));
+  return T(u64(a) * u64(b));
 }
 
 template <class T>
 DEVICE T wrapping_neg(T a) {
-  return wrapped<T>(0 - u64(a));
+  return T(0 - u64(a));
 }
 
 template <class T>

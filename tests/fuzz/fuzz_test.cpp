@@ -138,6 +138,18 @@ y = cast(abs(b) + 2, f32)
 z = cast(where(b < 0, 0 - b, b) + 3, f32)
 output y, z)",
      .device = "sm_75"},
+    // And likewise in a quotient that it had narrowed to a byte.
+    {.text = R"(size B = 24
+input of_B: u8[B]
+input x: bool[4100] = randint(-3, 5, [4100])
+v = index_select(x, 0, (arange(B) * 3) % 4100)
+a = v + sum(v, 0, true) % 7
+b = div(v, 4, rounding_mode="trunc")
+c = select(b, 0, -2)
+d = reshape(v, [2, B // 2])
+output a, b, c, d)",
+     .device = "sm_86",
+     .schedule = 20},
     // A gather was copied to scratch space before the sum that gives its positions.
     {.text = R"(size A = 8
 input x: f32[A] = randint(-3, 5, [A])

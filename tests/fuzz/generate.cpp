@@ -66,7 +66,7 @@ const std::vector<Forms> kForms = {
         "$a // $m", "$a % $m", "fmod($a, $m)", "$a < $b", "$a == $b", "$a >= $i", "$a & $b",
         "$a ^ $b", "~$a", "$a >> 1", "logical_or($a, $b)", "where($a > $b, $a, $c)",
         "masked_fill($a, $b > 1, $i)", "cast($a, $t)", "cast($a, $t)", "cast($a, $f)",
-        "bitcast($a, i8)", "dropout($a, 0.5)", "$a + floor(rand_like(cast($a, f32)) * 4)",
+        "bitcast($a + 0, i8)", "dropout($a, 0.5)", "$a + floor(rand_like(cast($a, f32)) * 4)",
         "$a + arange(size($a, -1)) % 5", "$a * eye(size($a, -2), size($a, -1))",
         "full_like($a, $i)", "$a[..., None] * tensor([1, -2, 3])", "$a[..., None] + flatten($z)",
         "matmul($a, transpose($a, -1, -2))", "$a | $b", "$a << 2", "minimum($a, $b)",

@@ -83,7 +83,13 @@ Value flushing_exp2(const Value& t) {
 }
 
 Value exponential(const Value& x, bool is_base_two, Precision precision) {
-  if (precision == Precision::Fast && !is_base_two) return flushing_exp2(x * std::numbers::log2e);
+  if (precision == Precision::Fast && !is_base_two) {
+    // bf16 has subnormals too, so the smallest results are worked out 2^32 times too large.
+    const Value t = x * std::numbers::log2e;
+    const Value is_tiny = t < -126;
+    const Value power = flushing_exp2(select(is_tiny, t + 32, t));
+    return select(is_tiny, power * 0x1p-32, power);
+  }
   // Arithmetic that underflows is slow on some processors, and masked scores would all do so.
   const Value vanishes = x < (is_base_two ? -150 : -104);
   const Value bounded = select(vanishes, 0, at_most(x, is_base_two ? 128 : 89));

@@ -98,8 +98,7 @@ void check_error_bounds(uint32_t step) {
       for (size_t i = 0; i < x.size(); ++i) {
         const double exact = c.exact(x[i]);
         const bool is_fast = precision == Precision::Fast;
-        const bool may_flush = c.op == ScalarOp::Sigmoid || (c.op == ScalarOp::Exp && is_fast);
-        if (may_flush && exact < 0x1p-126 && y[i] == 0) continue;
+        if (c.op == ScalarOp::Sigmoid && exact < 0x1p-126 && y[i] == 0) continue;
         if (is_fast && std::abs(y[i] - exact) <= 0x1p-16 * std::abs(exact)) continue;
         const double error = ulp_error(y[i], exact);
         if (error > worst.first) worst = {error, x[i]};

@@ -211,7 +211,9 @@ Tensor nan_to_num(const Operand& x, const Operand& nan, const Operand& posinf,
   return one("nan_to_num", x.location, {x, nan, posinf, neginf});
 }
 
-Tensor cast(const Operand& x, DType dtype) { return one("cast", x.location, {x, dtype}); }
+Tensor cast(const Operand& x, DType dtype, bool saturate) {
+  return one("cast", x.location, {x, dtype, saturate});
+}
 
 Tensor bitcast(const Operand& x, DType dtype) { return one("bitcast", x.location, {x, dtype}); }
 

@@ -99,6 +99,17 @@ Val join_elements(Val pieces, DType word, int parts) {
   return words;
 }
 
+Outcome define_cast(const Arguments& a) {
+  const Val x = a["input"].operand();
+  const DType dtype = a["dtype"].dtype();
+  if (!a["saturate"].flag()) return convert(x, dtype);
+  if (!is_floating(dtype))
+    fail("only a cast to a float can saturate, not one to {}", name_of(dtype));
+  const Val wide = convert(x, x.dtype() == f64 ? f64 : compute_dtype(dtype));
+  const double largest = largest_finite(dtype);
+  return convert(min(max(wide, -largest), largest), dtype);
+}
+
 Outcome define_bitcast(const Arguments& a) {
   Val x = a["input"].tensor();
   const DType dtype = a["dtype"].dtype();
@@ -145,8 +156,7 @@ OpRows logic_ops() {
       {"where(condition, input, other)", define_where},
       {"masked_fill(input, mask, value)", define_masked_fill},
       {"nan_to_num(input, nan=0.0, posinf=None, neginf=None)", define_nan_to_num},
-      {"cast|to(input, dtype)",
-       [](const Arguments& a) { return convert(a["input"].operand(), a["dtype"].dtype()); }},
+      {"cast|to(input, dtype, saturate=false)", define_cast},
       {"bitcast(input, dtype)", define_bitcast},
       {"clone|contiguous|detach(input)", [](const Arguments& a) { return a["input"].operand(); }},
   };

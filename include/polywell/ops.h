@@ -163,8 +163,9 @@ Tensor masked_fill(const Operand& x, const Operand& mask, const Operand& value);
 /// Replaces NaN, and the infinities: by default with the dtype's extremes.
 Tensor nan_to_num(const Operand& x, const Operand& nan = 0.0, const Operand& posinf = {},
                   const Operand& neginf = {});
-/// The same values in another dtype.
-Tensor cast(const Operand& x, DType dtype);
+/// The same values in another dtype. With `saturate`, those beyond a float dtype's range, and the
+/// infinities, become its largest finite values.
+Tensor cast(const Operand& x, DType dtype, bool saturate = false);
 /// The same bits in another dtype. If its width differs, so does the size of the last axis.
 Tensor bitcast(const Operand& x, DType dtype);
 

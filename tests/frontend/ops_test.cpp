@@ -59,6 +59,18 @@ TEST(Ops, AllHaveACaseOrATestOfTheirOwn) {
   }
 }
 
+TEST(Ops, ASaturatingCastStopsAtTheLargestFiniteValue) {
+  const std::pair<const char*, double> cases[] = {
+      {"f8e4m3", 448}, {"f8e5m2", 57344}, {"f16", 65504}};
+  for (const auto& [dtype, largest] : cases) {
+    const std::vector<double> values =
+        results_of(std::string("output y\ny = cast(tensor([1e5, -inf, 1.5, nan]), ") + dtype +
+                   ", saturate=true)")[0]
+            .values();
+    EXPECT_THAT(values, testing::ElementsAre(largest, -largest, 1.5, testing::IsNan())) << dtype;
+  }
+}
+
 struct Distribution {
   const char* expression;
   double mean, deviation, least, most;
@@ -128,6 +140,7 @@ TEST(Ops, NameTheirMistakes) {
       {"tensor([1, 300], u8)", "a number that fits u8 for 'data'"},
       {"randint(250, 257, [2], u8)", "the range from 250 to 257 does not fit u8"},
       {"randint(0, 100000, [2], f16)", "does not fit f16"},
+      {"cast(x, i8, saturate=true)", "only a cast to a float can saturate, not one to i8"},
       {"leaky_relu(x, None)", "expected a number for 'negative_slope', got None"},
   };
   for (const auto& [expression, message] : cases) {

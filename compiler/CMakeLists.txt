@@ -15,5 +15,6 @@ target_include_directories(polywell PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_compile_features(polywell PUBLIC cxx_std_20)
 # The build ID is part of every cache key.
 target_link_options(polywell PRIVATE LINKER:--build-id,-Bsymbolic-functions)
+polywell_hide_fmt(polywell)
 set_target_properties(polywell PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR})

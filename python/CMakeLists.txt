@@ -1,11 +1,14 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS tracing.cpp running.cpp)
+# nanobind has the stable ABI from Python 3.12 on, and builds for one version before that.
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS tracing.cpp running.cpp)
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(_core PRIVATE polywell::polywell fmt::fmt)
+target_link_libraries(_core PRIVATE polywell::polywell polywell_fmt)
+polywell_hide_fmt(_core)
 polywell_warnings(_core)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
                       INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})

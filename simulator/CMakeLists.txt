@@ -3,7 +3,7 @@ add_library(polywell_sim SHARED ${sources})
 set_target_properties(polywell_sim PROPERTIES CXX_VISIBILITY_PRESET hidden
                                               VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(polywell_sim PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(polywell_sim PRIVATE polywell_cuda_headers fmt::fmt Threads::Threads)
+target_link_libraries(polywell_sim PRIVATE polywell_cuda_headers polywell_fmt Threads::Threads)
 target_link_options(polywell_sim PRIVATE
                     -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 polywell_warnings(polywell_sim)

@@ -1,3 +1,8 @@
-polywell_layer(support LIBRARIES fmt::fmt spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
+polywell_layer(support LIBRARIES polywell_fmt Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(settings.cpp PROPERTIES
                             COMPILE_DEFINITIONS POLYWELL_VERSION="${PROJECT_VERSION}")
+
+# One file uses spdlog, in its header-only form.
+target_include_directories(polywell_support SYSTEM PRIVATE
+                           $<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>)
+set_source_files_properties(log.cpp PROPERTIES COMPILE_DEFINITIONS SPDLOG_FMT_EXTERNAL)

@@ -6,7 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(polywell_tools STATIC ${sources})
 target_include_directories(polywell_tools PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(polywell_tools PUBLIC polywell::polywell fmt::fmt
+target_link_libraries(polywell_tools PUBLIC polywell::polywell polywell_fmt
                       PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
 
 add_executable(polywell_command main.cpp)

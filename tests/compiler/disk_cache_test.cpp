@@ -8,6 +8,7 @@
 
 #include "support/files.h"
 #include "tests/compiler/scoped_settings.h"
+#include "tests/harness/paths.h"
 #include "tests/runtime/arrays.h"
 
 namespace polywell::test {
@@ -20,8 +21,8 @@ class Worker {
  public:
   explicit Worker(const std::string& arguments, const std::string& environment = "") {
     const std::string command = "POLYWELL_CACHE=on POLYWELL_CACHE_DIR='" + settings().cache_dir +
-                                "' " + environment + " exec '" POLYWELL_CACHE_WORKER "' " +
-                                arguments + " 2>&1";
+                                "' " + environment + " exec '" + built_file("bin/cache_worker") +
+                                "' " + arguments + " 2>&1";
     pipe_ = popen(command.c_str(), "r");
   }
 

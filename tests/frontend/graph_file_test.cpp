@@ -92,7 +92,7 @@ TEST(GraphFile, NamesTheLineAndTheCauseOfAMistake) {
   EXPECT_THAT(error_of([] { GraphFile::parse("\xFF\xFEs"); }), HasSubstr("UTF-16"));
   EXPECT_THAT(error_of([] { GraphFile::read("no/such.pw"); }),
               HasSubstr("no/such.pw: cannot read"));
-  EXPECT_THAT(error_of([] { GraphFile::read(POLYWELL_SOURCE_DIR); }), HasSubstr("directory"));
+  EXPECT_THAT(error_of([] { GraphFile::read("."); }), HasSubstr("directory"));
 }
 
 TEST(GraphFile, SolvesSizesFromOverridesThenShapesThenDefaults) {

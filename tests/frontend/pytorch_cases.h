@@ -3,12 +3,12 @@
 // Reads operands.pw and pytorch_cases.txt.
 
 #include <algorithm>
-#include <fstream>
 #include <sstream>
 #include <string>
 #include <vector>
 
 #include "reference/host_tensor.h"
+#include "support/files.h"
 
 namespace polywell::test {
 
@@ -26,11 +26,7 @@ struct PyTorchCase {
   }
 };
 
-inline std::string operands_text() {
-  std::ostringstream text;
-  text << std::ifstream(POLYWELL_SOURCE_DIR "/tests/frontend/operands.pw").rdbuf();
-  return text.str();
-}
+inline std::string operands_text() { return read_file("tests/frontend/operands.pw"); }
 
 /// From "f32[2,1] 0.5 inf".
 inline reference::HostTensor parse_result(std::string text) {
@@ -46,7 +42,7 @@ inline reference::HostTensor parse_result(std::string text) {
 }
 
 inline std::vector<PyTorchCase> pytorch_cases() {
-  std::ifstream file(POLYWELL_SOURCE_DIR "/tests/frontend/pytorch_cases.txt");
+  std::istringstream file(read_file("tests/frontend/pytorch_cases.txt"));
   std::vector<PyTorchCase> cases;
   std::string section;
   for (std::string line; std::getline(file, line);) {

@@ -38,7 +38,7 @@ std::vector<std::string> note_words(const std::string& text, const std::string& 
 }
 
 std::vector<GraphCase> cases_in(const std::string& folder) {
-  const std::filesystem::directory_iterator entries(POLYWELL_SOURCE_DIR "/" + folder);
+  const std::filesystem::directory_iterator entries(folder);
   std::vector<GraphCase> cases;
   for (const auto& path : std::set<std::filesystem::path>(begin(entries), end(entries))) {
     if (path.extension() != ".pw") continue;

@@ -1,5 +1,4 @@
 add_library(polywell_harness STATIC harness.cpp)
 target_link_libraries(polywell_harness PUBLIC polywell_tools GTest::gtest)
-target_compile_definitions(polywell_harness PUBLIC POLYWELL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(polywell_harness PRIVATE -O0)
 polywell_warnings(polywell_harness)

@@ -47,7 +47,7 @@ Device device_of(const Trial& trial) {
 }
 
 Workload named_workload(const std::string& name) {
-  return Workload::open(POLYWELL_SOURCE_DIR "/benchmarks/workloads/" + name + ".pw");
+  return Workload::open("benchmarks/workloads/" + name + ".pw");
 }
 
 Outcome outcome_of(tools::Execution execution) {

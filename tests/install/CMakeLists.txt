@@ -3,3 +3,7 @@ foreach(route package fetch_content)
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/use_from_outside.sh ${route} ${PROJECT_BINARY_DIR})
   set_tests_properties(install.${route} PROPERTIES LABELS install TIMEOUT 7200)
 endforeach()
+
+add_test(NAME install.stands_alone
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/stands_alone.sh $<TARGET_FILE:polywell>
+                 $<TARGET_FILE:polywell_sim> $<TARGET_FILE:polywell_command>)

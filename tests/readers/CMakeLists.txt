@@ -1,7 +1,6 @@
 # libFuzzer on every reader of files, in the build of `make test-asan`. Other builds only compile it.
 add_library(reader_fuzzing OBJECT fuzz_readers.cpp)
 target_link_libraries(reader_fuzzing PUBLIC polywell_tools)
-target_compile_definitions(reader_fuzzing PRIVATE POLYWELL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(reader_fuzzing PRIVATE -O0)
 polywell_warnings(reader_fuzzing)
 if(NOT POLYWELL_SANITIZE MATCHES address OR NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
@@ -17,7 +16,9 @@ target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
 
 foreach(format pw npy safetensors plan)
   # What it finds stays in this folder, so each search goes on from the last.
-  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${format})
-  add_test(NAME readers.${format}
-           COMMAND fuzz_readers --${format} ${format} -max_total_time=60 -timeout=20 -verbosity=0)
+  set(corpus ${CMAKE_CURRENT_BINARY_DIR}/${format})
+  file(MAKE_DIRECTORY ${corpus})
+  add_test(NAME readers.${format} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+           COMMAND fuzz_readers --${format} ${corpus} -artifact_prefix=${corpus}-
+                   -max_total_time=60 -timeout=20 -verbosity=0)
 endforeach()

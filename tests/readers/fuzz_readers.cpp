@@ -25,8 +25,7 @@ void require(bool condition) {
 
 Files graph_files() {
   Files texts;
-  for (const char* folder :
-       {POLYWELL_SOURCE_DIR "/tests/hazards", POLYWELL_SOURCE_DIR "/benchmarks/workloads"}) {
+  for (const char* folder : {"tests/hazards", "benchmarks/workloads"}) {
     for (const auto& file : std::filesystem::directory_iterator(folder)) {
       texts.push_back(read_file(file.path()));
     }

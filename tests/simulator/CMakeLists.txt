@@ -1,3 +1,3 @@
 polywell_tests(simulator polywell_sim polywell_codegen_cuda polywell_cuda_headers)
-target_compile_definitions(simulator_tests PRIVATE
-                           POLYWELL_CUDA_INCLUDE_DIR="${POLYWELL_CUDA_INCLUDE_DIR}")
+# Some of their kernels include the toolkit's headers.
+file(CREATE_LINK ${POLYWELL_CUDA_INCLUDE_DIR} ${PROJECT_BINARY_DIR}/tests/cuda_include SYMBOLIC)

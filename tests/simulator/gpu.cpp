@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "codegen_cuda/nvrtc_library.h"
+#include "tests/harness/paths.h"
 
 namespace polywell::simulator {
 namespace {
@@ -16,8 +17,9 @@ std::string compile_to_ptx(const std::string& source, int sm) {
   const codegen_cuda::NvrtcLibrary& nvrtc = codegen_cuda::nvrtc_library();
   codegen_cuda::preload_builtins(nvrtc.info);
   const std::string architecture = "-arch=compute_" + std::to_string(sm);
-  const char* options[] = {architecture.c_str(), "--fmad=false", "-I" POLYWELL_CUDA_INCLUDE_DIR,
-                           "-I" POLYWELL_CUDA_INCLUDE_DIR "/cccl",
+  const std::string toolkit = "-I" + test::built_file("tests/cuda_include");
+  const std::string cccl = toolkit + "/cccl";
+  const char* options[] = {architecture.c_str(), "--fmad=false", toolkit.c_str(), cccl.c_str(),
                            "-DKERNEL=extern \"C\" __global__ void"};
   nvrtcProgram program = nullptr;
   nvrtc.nvrtcCreateProgram(&program, source.c_str(), "test.cu", 0, nullptr, nullptr);

@@ -2,5 +2,4 @@ find_package(nlohmann_json REQUIRED)
 
 polywell_tests(tools polywell_harness nlohmann_json::nlohmann_json)
 add_dependencies(tools_tests polywell_command)
-target_compile_definitions(tools_tests PRIVATE POLYWELL_COMMAND="$<TARGET_FILE:polywell_command>"
-                           POLYWELL_LLVM=$<BOOL:${POLYWELL_LLVM}>)
+target_compile_definitions(tools_tests PRIVATE POLYWELL_LLVM=$<BOOL:${POLYWELL_LLVM}>)

@@ -8,6 +8,7 @@
 
 #include "support/files.h"
 #include "tests/harness/harness.h"
+#include "tests/harness/paths.h"
 #include "tools/tensor_files.h"
 
 namespace polywell::tools {
@@ -53,7 +54,7 @@ class Command : public testing::Test {
   Finished invoke(const std::string& words) const {
     const std::string line = "cd '" + folder_ +
                              "' && POLYWELL_CACHE=on POLYWELL_CACHE_DIR=cache '" +
-                             POLYWELL_COMMAND "' " + words + " >stdout 2>stderr";
+                             test::built_file("bin/polywell") + "' " + words + " >stdout 2>stderr";
     const int status = std::system(line.c_str());
     return {WEXITSTATUS(status), read_file(folder_ + "/stdout"), read_file(folder_ + "/stderr")};
   }
@@ -140,7 +141,7 @@ TEST_F(Command, ASavedPlanKeepsItsExamplesAndTheSizesThatNoInputShows) {
 
 TEST_F(Command, ReleasedGraphFilesAndPlansStillRun) {
   for (const std::string file : {"format_1.pw", "format_1.plan"}) {
-    output_of("run '" POLYWELL_SOURCE_DIR "/tests/released/" + file +
+    output_of("run '" + test::source_file("tests/released/" + file) +
               "' --device sim --size N=3 --output out");
     EXPECT_THAT(read("out/y.npy", "y").values(), testing::ElementsAre(156, 92, 28)) << file;
     EXPECT_THAT(read("out/calls.npy", "calls").values(), testing::ElementsAre(5)) << file;

@@ -20,12 +20,23 @@ constexpr Target gpu(std::string_view chip, int sm, int processors, int threads_
           .max_cluster = max_cluster};
 }
 
-// Clusters stop at the portable 8 blocks: one of 16 may not be schedulable.
+// The limits of an SM are those of CCCL's arch_traits.h. Where no GPU is named, the number of SMs
+// is borrowed. Clusters stop at the portable 8 blocks: one of 16 may not be schedulable.
 constexpr Target kTargets[] = {
-    gpu("T4", 75, 40, 1024, 64, 1),          gpu("A100", 80, 108, 2048, 164, 1),
-    gpu("A10", 86, 72, 1536, 100, 1),        gpu("L4", 89, 58, 1536, 100, 1),
-    gpu("H100", 90, 132, 2048, 228, 8),      gpu("B200", 100, 148, 2048, 228, 8),
+    gpu("T4", 75, 40, 1024, 64, 1),
+    gpu("A100", 80, 108, 2048, 164, 1),
+    gpu("A10", 86, 72, 1536, 100, 1),
+    gpu("Jetson AGX Orin", 87, 16, 1536, 164, 1),
+    gpu("", 88, 72, 1536, 100, 1),
+    gpu("L4", 89, 58, 1536, 100, 1),
+    gpu("H100", 90, 132, 2048, 228, 8),
+    gpu("B200", 100, 148, 2048, 228, 8),
+    gpu("Jetson AGX Thor", 101, 20, 1536, 228, 8),  // CUDA 12's name for sm_110.
+    gpu("", 103, 148, 2048, 228, 8),
+    gpu("", 107, 148, 1024, 228, 8),
+    gpu("Jetson AGX Thor", 110, 20, 1536, 228, 8),
     gpu("RTX 5090", 120, 170, 1536, 100, 8),
+    gpu("GB10", 121, 48, 1536, 100, 8),
 };
 
 }  // namespace

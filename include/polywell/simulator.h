@@ -17,7 +17,7 @@ extern "C" {
 
 /* Devices and modules */
 
-/* Adds a GPU of the chip `sm` (75, 80, 86, 89, 90, 100 or 120) and stores its device ordinal.
+/* Adds a GPU of the chip `sm` (90 for sm_90; the manual lists them) and stores its device ordinal.
  * Zero for `sm_count` or `memory_bytes` means the chip's own. Device 0 is always an H100. */
 POLYWELL_SIM_API int polywell_sim_add_device(int sm, int sm_count, uint64_t memory_bytes,
                                              int* ordinal);

@@ -17,10 +17,13 @@ constexpr Chip kChips[] = {
     {75, "Simulated T4", 40, 1024, 16, 64 * kKiB, 4 * kMiB, 16 * kGiB, 0},
     {80, "Simulated A100", 108, 2048, 32, 164 * kKiB, 40 * kMiB, 80 * kGiB, 0},
     {86, "Simulated A10", 72, 1536, 16, 100 * kKiB, 6 * kMiB, 24 * kGiB, 0},
+    {87, "Simulated Jetson AGX Orin", 16, 1536, 16, 164 * kKiB, 4 * kMiB, 64 * kGiB, 0},
     {89, "Simulated L4", 58, 1536, 24, 100 * kKiB, 48 * kMiB, 24 * kGiB, 0},
     {90, "Simulated H100", 132, 2048, 32, 228 * kKiB, 50 * kMiB, 80 * kGiB, 16},
     {100, "Simulated B200", 148, 2048, 32, 228 * kKiB, 126 * kMiB, 180 * kGiB, 16},
+    {110, "Simulated Jetson AGX Thor", 20, 1536, 24, 228 * kKiB, 32 * kMiB, 128 * kGiB, 8},
     {120, "Simulated RTX 5090", 170, 1536, 24, 100 * kKiB, 96 * kMiB, 32 * kGiB, 8},
+    {121, "Simulated GB10", 48, 1536, 24, 100 * kKiB, 24 * kMiB, 128 * kGiB, 8},
 };
 
 // A cluster lies within one group of SMs. Real groups vary from one GPU to the next.
@@ -31,8 +34,10 @@ constexpr int kSmsPerGroup = 16;
 const Chip& chip_of(int sm) {
   const Chip* chip = std::ranges::find(kChips, sm, &Chip::sm);
   if (chip == std::end(kChips)) {
-    fail(CUDA_ERROR_INVALID_VALUE,
-         "the simulator has no sm_{}; it has 75, 80, 86, 89, 90, 100 and 120", sm);
+    std::string known;
+    for (const Chip& each : kChips)
+      known += fmt::format("{}{}", known.empty() ? "" : ", ", each.sm);
+    fail(CUDA_ERROR_INVALID_VALUE, "the simulator has no sm_{}; it has {}", sm, known);
   }
   return *chip;
 }

@@ -4,7 +4,8 @@
 #   make demo          trace, compile, run and check a layer norm
 #   make test          the C++ tests; DEVICE=sim|cuda|cpu and ARCH=sm_80 pick where they run
 #   make test-python   the Python tests, in an environment of their own
-#   make test-long     all of test-slow, test-asan, test-tsan, test-install and test-python-long
+#   make test-long     all of test-slow, test-asan, test-tsan, test-install, test-cuda12 and
+#                      test-python-long
 #   make lint          clang-format and clang-tidy; `make format` applies the former
 
 BUILD ?= build
@@ -27,7 +28,7 @@ ctest = ctest --test-dir $(1) -j$(JOBS) --output-on-failure --no-tests=error
 cpp_sources = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
 .NOTPARALLEL:
-.PHONY: all dependencies demo test test-long test-slow test-asan test-tsan test-install \
+.PHONY: all dependencies demo test test-long test-slow test-asan test-tsan test-install test-cuda12 \
     python-package test-python test-python-long lint format clean
 
 all: $(BUILD)/build.ninja
@@ -46,13 +47,21 @@ demo: $(BUILD)/build.ninja
 test: all
 	$(call ctest,$(BUILD))
 
-test-long: test-slow test-asan test-tsan test-install test-python-long
+test-long: test-slow test-asan test-tsan test-install test-cuda12 test-python-long
 
 test-slow: all
 	$(call ctest,$(BUILD)) -C Long -L long
 
 test-install: all
 	$(call ctest,$(BUILD)) -C Long -L install
+
+# The simulator as drivers that take only the code of NVRTC 12. The tests of back_ends load PTX,
+# which needs a driver as new as NVRTC.
+test-cuda12: export PYTHONPATH := $(CURDIR)/.deps/cuda12
+test-cuda12: all
+	@scripts/install_dependencies.sh cuda12
+	POLYWELL_SIM_DRIVER=12.0 $(call ctest,$(BUILD)) -R '^(compiler|graphs|ops|runtime|scheduler)$$'
+	POLYWELL_SIM_DRIVER=12.9 $(call ctest,$(BUILD)) -R '^back_ends$$'
 
 # Clang, because it has libFuzzer.
 $(BUILD)-asan/build.ninja: SANITIZE := address,undefined

@@ -13,5 +13,3 @@ add_custom_command(
   COMMENT "Embedding the device helpers"
   VERBATIM)
 target_sources(polywell_codegen_cuda PRIVATE ${embedded})
-set_source_files_properties(nvrtc_library.cpp PROPERTIES
-                            COMPILE_DEFINITIONS POLYWELL_CUDA_ROOT="${POLYWELL_CUDA_ROOT}")

@@ -13,15 +13,13 @@ struct NvrtcInfo {
   int major = 0;
   int minor = 0;
   std::vector<int> architectures;  ///< Ascending; 90 for sm_90.
+  /// The choice stands until one of these appears, goes or changes.
+  std::vector<std::string> consulted_files;
 };
 
-/// Loads NVRTC 12 or 13: the file POLYWELL_NVRTC if that is set, else the first that is found in
-/// the process, CUDA_HOME, the loader's path, NVIDIA's wheels or the usual places of a toolkit.
-/// If there is none, throws an Error that says how to get it.
+/// Loads the file POLYWELL_NVRTC if that is set, else the first NVRTC that is found whose code the
+/// driver loads, else any. If there is none, throws an Error that says how to get it.
 const NvrtcInfo& nvrtc_info();
-
-/// The files that decide which NVRTC `nvrtc_info` would load; none if the process has one already.
-std::vector<std::string> nvrtc_search_files();
 
 /// What ptxas reports of a kernel.
 struct Resources {

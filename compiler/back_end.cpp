@@ -9,6 +9,7 @@
 #include "codegen_llvm/emit.h"
 #include "compiler/nvrtc_version.h"
 #include "compiler/single_flight.h"
+#include "support/cuda_libraries.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/llvm_module.h"
@@ -83,8 +84,8 @@ BackEnd::BackEnd(const Target& target, bool line_info, Settings settings, const 
   }
   const int nvrtc = nvrtc_version(cache);
   machine_ = describe_gpu(target, nvrtc);
-  identity_ = fmt::format("{}; NVRTC {}; {}", ir::to_string(machine_), nvrtc,
-                          line_info ? "lines in " + settings_.dump_dir : "");
+  identity_ = fmt::format("{}; NVRTC {} for CUDA {}; {}", ir::to_string(machine_), nvrtc,
+                          cuda_of_driver(), line_info ? "lines in " + settings_.dump_dir : "");
 }
 
 runtime::Kernel BackEnd::emit(const ir::Kernel& kernel) const {

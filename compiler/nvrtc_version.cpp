@@ -1,11 +1,13 @@
 #include "compiler/nvrtc_version.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
-#include <cstdlib>
+#include <sstream>
 
 #include "codegen_cuda/nvrtc.h"
+#include "support/cuda_libraries.h"
+#include "support/environment.h"
 
 namespace polywell::compiler {
 namespace {
@@ -21,24 +23,43 @@ Fingerprint stamp_of(const std::vector<std::string>& files) {
   return stamp.finish();
 }
 
-/// The version, a check of it and of the library's file, and that file's path.
-std::string note_for(int version, const std::string& path) {
+/// In lines: the version, a check of it and of the files that decided it, and those files.
+std::string note_for(int version, const std::vector<std::string>& files) {
   return fmt::format("{}\n{}\n{}", version,
-                     Hasher().add(version).add(stamp_of({path})).finish().hex(), path);
+                     Hasher().add(version).add(stamp_of(files)).finish().hex(),
+                     fmt::join(files, "\n"));
+}
+
+/// 0 if the note is damaged or no longer true.
+int version_in(const std::string& note) {
+  std::istringstream lines(note);
+  int version = 0;
+  std::string check;
+  lines >> version >> check >> std::ws;
+  std::vector<std::string> files;
+  for (std::string file; std::getline(lines, file);) files.push_back(file);
+  return note == note_for(version, files) ? version : 0;
+}
+
+int loaded_version() {
+  const codegen_cuda::NvrtcInfo& nvrtc = codegen_cuda::nvrtc_info();
+  return 1000 * nvrtc.major + 10 * nvrtc.minor;
 }
 
 }  // namespace
 
 int nvrtc_version(const DiskCache& cache) {
-  const std::vector<std::string> files = codegen_cuda::nvrtc_search_files();
-  const Fingerprint key = stamp_of(files);
-  const std::string note = files.empty() ? "" : cache.find_note(key);
-  const auto noted = static_cast<int>(std::strtol(note.c_str(), nullptr, 10));
-  if (note == note_for(noted, note.substr(note.rfind('\n') + 1))) return noted;
+  const int cuda = cuda_of_driver();
+  const std::string named = variable("POLYWELL_NVRTC");
+  if (named.empty() && !loaded_copy(kNvrtc, cuda).empty()) return loaded_version();
+  const Fingerprint key = Hasher().add(search_settings()).add(named).add(cuda).finish();
+  if (const int noted = version_in(cache.find_note(key)); noted != 0) return noted;
 
-  const codegen_cuda::NvrtcInfo& nvrtc = codegen_cuda::nvrtc_info();
-  const int version = 1000 * nvrtc.major + 10 * nvrtc.minor;
-  if (!files.empty()) cache.store_note(key, note_for(version, nvrtc.path));
+  const int version = loaded_version();
+  // While it is too new for the driver, the remedy may arrive in a place that is not yet there.
+  if (version / 1000 <= cuda) {
+    cache.store_note(key, note_for(version, codegen_cuda::nvrtc_info().consulted_files));
+  }
   return version;
 }
 

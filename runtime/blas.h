@@ -32,6 +32,9 @@ struct Gemm {
 /// Through cuBLAS, which is loaded on first use. The context is current.
 void queue_on_cublas(const Gemm& gemm, const Context& context, const Stream& stream);
 
+/// Loads cuBLAS, or throws an Error that says how to get it.
+std::string cublas_path();
+
 /// Through the system's BLAS, likewise. Once `require_host_blas` has passed it finds no fault.
 void compute_on_host(const Gemm& gemm);
 void require_host_blas();

@@ -1,9 +1,11 @@
-#include <cstdlib>
+#include <optional>
 
 #include "runtime/blas.h"
 #include "runtime/context.h"
 #include "runtime/memory.h"
+#include "support/cuda_libraries.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/library.h"
 
 namespace polywell::runtime {
@@ -37,20 +39,32 @@ struct Cublas {
   }
 };
 
-Cublas load_cublas(int driver_version) {
-  const char* home = std::getenv("CUDA_HOME");
-  std::vector<std::string> candidates;
-  for (int major = std::min(driver_version / 1000, 13); major >= 12; --major) {
-    const std::string name = fmt::format("libcublas.so.{}", major);
-    candidates.push_back(name);
-    candidates.push_back(
-        fmt::format("{}/lib64/{}", home != nullptr ? home : "/usr/local/cuda", name));
-  }
-  const Library library(candidates);
-  if (!library) {
-    fail("matmul needs cuBLAS 12 or 13, on the loader's path or under CUDA_HOME: {}",
-         library.failure());
-  }
+Library open_cublas() {
+  const int cuda = cuda_of_driver();
+  std::optional<Library> found;
+  std::string failure;
+  search(kCublas, cuda, [&](const std::string& file) {
+    const std::string folder = folder_of(file);
+    if (!folder.empty()) {
+      if (!file_exists(file)) return false;
+      // The loader might miss the cuBLASLt that belongs with it, or take another release's.
+      const std::string companion = folder + "libcublasLt.so" + file.substr(file.rfind('.'));
+      const Library preloaded({&companion, 1});
+    }
+    const Library library({&file, 1});
+    if (library) found = library;
+    if (!library && !folder.empty()) failure = fmt::format(" ({})", library.failure());
+    return found.has_value();
+  });
+  if (found) return *found;
+  fail(
+      "matmul on a GPU needs cuBLAS, and none was found for this driver{}. Run `pip install "
+      "nvidia-cublas{}`, or install a CUDA {} toolkit and set CUDA_HOME",
+      failure, cuda == 12 ? "-cu12" : "", cuda);
+}
+
+Cublas load_cublas() {
+  const Library library = open_cublas();
   Cublas api{};
   const auto resolve = [&]<class Signature>(Signature*& function, const char* name) {
     function = library.find<Signature>(name);
@@ -65,10 +79,17 @@ Cublas load_cublas(int driver_version) {
   return api;
 }
 
+const Cublas& cublas() {
+  static const Cublas api = load_cublas();
+  return api;
+}
+
 }  // namespace
 
+std::string cublas_path() { return file_holding(reinterpret_cast<const void*>(cublas().gemm)); }
+
 void queue_on_cublas(const Gemm& gemm, const Context& context, const Stream& stream) {
-  static const Cublas api = load_cublas(context.driver.version);
+  const Cublas& api = cublas();
   // Streams cannot share a workspace, so each call brings one, of the size that cuBLAS asks for.
   const size_t workspace_bytes = context.gpu.target.sm >= 90 ? 32 << 20 : 4 << 20;
   const ScratchMemory workspace(workspace_bytes, stream);

@@ -2,6 +2,7 @@
 
 #include "runtime/context.h"
 #include "runtime/launch_config.h"
+#include "support/cuda_libraries.h"
 #include "support/error.h"
 #include "support/log.h"
 
@@ -19,11 +20,12 @@ CUmodule load_module(const Kernel& kernel, const Driver& api) {
   CUmodule module = nullptr;
   const CUresult result = api.ModuleLoadData(&module, image.c_str());
   if (result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
-    fail(
-        "cannot load the kernel {}: the driver is for CUDA {}.{}, and probably older than the "
-        "NVRTC that compiled it; update the driver, or compile with an older NVRTC "
-        "(POLYWELL_NVRTC)",
-        kernel.info.name, api.version / 1000, api.version % 1000 / 10);
+    fail("cannot load the kernel {}: the driver is for CUDA {}.{}, and {}", kernel.info.name,
+         api.version / 1000, api.version % 1000 / 10,
+         api.version / 1000 < kNewestCuda
+             ? remedy_for_old_driver()
+             : "probably older than the NVRTC that compiled it; update the driver, or compile with "
+               "an older NVRTC (POLYWELL_NVRTC)");
   }
   api.check(result, "load the kernel " + kernel.info.name);
   return module;

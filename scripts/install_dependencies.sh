@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what a Makefile target lacks: `build`, `lint`, `sanitizers` or `python`. It says so first.
+# Installs what a Makefile target lacks: `build`, `lint`, `sanitizers`, `python` or `cuda12`.
+# It says so first.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -41,11 +42,16 @@ has_cuda() {
   return 1
 }
 
+# install_wheels FOLDER REQUIREMENT...
+install_wheels() {
+  python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip
+  python3 -m pip install --quiet --upgrade --no-deps --target "$@"
+}
+
 install_cuda_wheels() {
   echo "No CUDA toolkit was found, so NVRTC and the CUDA headers will now be fetched from" \
     "NVIDIA's wheels into .deps/cuda."
-  python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip
-  python3 -m pip install --quiet --upgrade --no-deps --target .deps/cuda \
+  install_wheels .deps/cuda \
     'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-crt==13.0.*' \
     'nvidia-cuda-cccl==13.0.*' 'nvidia-nvtx==13.0.*' 'nvidia-curand==10.4.0.*'
 }
@@ -61,8 +67,13 @@ case "${1:-}" in
   lint) install_packages clang-format-19 clang-tidy-19 ;;
   sanitizers) install_packages clang-19 libclang-rt-19-dev libomp-19-dev llvm-19 ;;
   python) install_packages python3-venv python3-dev ;;
+  cuda12)
+    [[ -d .deps/cuda12/nvidia ]] && exit
+    echo "NVRTC 12 will now be fetched from NVIDIA's wheel into .deps/cuda12."
+    install_wheels .deps/cuda12 'nvidia-cuda-nvrtc-cu12==12.9.*'
+    ;;
   *)
-    echo "usage: $0 build|lint|sanitizers|python" >&2
+    echo "usage: $0 build|lint|sanitizers|python|cuda12" >&2
     exit 2
     ;;
 esac

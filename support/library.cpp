@@ -14,11 +14,6 @@ namespace {
 
 const char kAnchor = 0;
 
-std::string own_path() {
-  Dl_info info{};
-  return dladdr(&kAnchor, &info) != 0 && info.dli_fname != nullptr ? info.dli_fname : "";
-}
-
 /// Stores the linker's build ID, if `object` is the one that holds this code.
 int read_build_note(dl_phdr_info* object, size_t /*size*/, void* result) {
   const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
@@ -55,8 +50,7 @@ Library::Library(std::span<const std::string> candidates) {
 }
 
 Library Library::bundled(const std::string& file) {
-  const std::string self = own_path();
-  const std::string folder = self.substr(0, self.rfind('/') + 1);
+  const std::string folder = own_folder();
   const std::string candidates[] = {folder + file, folder + "../lib/" + file, file};
   return Library(candidates);
 }
@@ -65,11 +59,19 @@ void* Library::symbol(const char* name) const {
   return handle_ != nullptr ? dlsym(handle_, name) : nullptr;
 }
 
+std::string file_holding(const void* address) {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 && info.dli_fname != nullptr ? info.dli_fname : "";
+}
+
+std::string own_folder() { return folder_of(file_holding(&kAnchor)); }
+
 const std::string& build_id() {
   static const auto* id = [] {
     std::string note;
     dl_iterate_phdr(read_build_note, &note);
-    return new std::string(fingerprint(note.empty() ? read_file(own_path()) : note).hex());
+    return new std::string(
+        fingerprint(note.empty() ? read_file(file_holding(&kAnchor)) : note).hex());
   }();
   return *id;
 }

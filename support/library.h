@@ -32,6 +32,17 @@ class Library {
   std::string failure_;
 };
 
+/// The file that an address was loaded from; empty if there is none.
+std::string file_holding(const void* address);
+
+/// With its slash, or empty for a name alone.
+inline std::string folder_of(const std::string& file) {
+  return file.substr(0, file.rfind('/') + 1);
+}
+
+/// That of the file that holds this code.
+std::string own_folder();
+
 /// Differs between any two builds of the file that holds this code.
 const std::string& build_id();
 

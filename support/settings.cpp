@@ -4,19 +4,14 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <mutex>
 
 #include "support/comma_list.h"
+#include "support/environment.h"
 #include "support/log.h"
 
 namespace polywell {
 namespace {
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 std::string default_cache_dir() {
   if (const std::string base = variable("XDG_CACHE_HOME"); base.starts_with('/')) {

@@ -1,4 +1,6 @@
 #include "codegen_cuda/nvrtc.h"
+#include "runtime/blas.h"
+#include "support/cuda_libraries.h"
 #include "support/error.h"
 #include "tools/commands.h"
 #include "tools/execution.h"
@@ -20,6 +22,10 @@ std::string compile_probe() {
   const Workload probe = Workload::parse(kProbe, "doctor.pw");
   const Plan plan = probe.fusion({}).compile(probe.specs(), Target("sm_90"));
   const codegen_cuda::NvrtcInfo& nvrtc = codegen_cuda::nvrtc_info();
+  if (nvrtc.major > cuda_of_driver()) {
+    fail("{}.{} at {} is too new: {}", nvrtc.major, nvrtc.minor, nvrtc.path,
+         remedy_for_old_driver());
+  }
   return fmt::format("{}.{} at {}; compiled a softmax for sm_90 in {:.0f} ms", nvrtc.major,
                      nvrtc.minor, nvrtc.path, plan.provenance().milliseconds);
 }
@@ -52,6 +58,7 @@ DoctorReport doctor() {
   uncached.cache = false;
   configure(uncached);
   report.findings.push_back(examine("nvrtc", compile_probe));
+  report.findings.push_back(examine("cublas", runtime::cublas_path));
 
   std::vector<std::string> devices = {"cuda"};
   for (int k = 1; k < Device::cuda_count(); ++k) devices.push_back(fmt::format("cuda:{}", k));

@@ -5,11 +5,10 @@
 #include <new>
 
 #include "simulator/driver/driver.h"
+#include "simulator/driver/version.h"
 
 namespace polywell::simulator {
 namespace {
-
-constexpr int kDriverVersion = 13000;
 
 // Not a string: calls from static destructors come after this thread's own destructors.
 thread_local char last_fault[2048];
@@ -85,10 +84,11 @@ void initialize(unsigned flags) {
          "this CPU lacks AVX2 or FMA; build with -DPOLYWELL_SIM_AVX2=OFF");
   }
 #endif
+  check_version_setting();
   driver().is_initialized = true;
 }
 
-void get_version(int* version) { required(version) = kDriverVersion; }
+void get_version(int* version) { required(version) = driver_version(); }
 
 std::span<const EntryPoint> own_entry_points() {
   static const EntryPoint entries[] = {
@@ -105,8 +105,9 @@ std::span<const EntryPoint> own_entry_points() {
 void get_address(const char* name, void** address, int version, cuuint64_t flags,
                  CUdriverProcAddressQueryResult* status) {
   required(address) = nullptr;
-  if (version > kDriverVersion) {
-    fail(CUDA_ERROR_INVALID_VALUE, "version {} is above the driver's {}", version, kDriverVersion);
+  if (version > driver_version()) {
+    fail(CUDA_ERROR_INVALID_VALUE, "version {} is above the driver's {}", version,
+         driver_version());
   }
   if ((flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) != 0) {
     fail(CUDA_ERROR_NOT_SUPPORTED, "the simulator's default stream is always the legacy one");

@@ -4,14 +4,13 @@
 
 #include "simulator/driver/entry_point.h"
 #include "simulator/driver/queue.h"
+#include "simulator/driver/version.h"
 #include "simulator/ptx/decoder.h"
 
 namespace polywell::simulator {
 namespace {
 
-constexpr int kNewestPtxVersion = 90;  // That of the driver version which the simulator reports.
 constexpr int kAssumedRegisters = 32;  // For a kernel with no report from ptxas.
-constexpr uint32_t kMaxParameterBytes = 32764;
 
 struct Attachment {
   const void* image = nullptr;
@@ -34,10 +33,7 @@ void check_compatibility(const ModuleSyntax& syntax, bool is_cubin, const Chip& 
     fail(is_cubin ? CUDA_ERROR_NO_BINARY_FOR_GPU : CUDA_ERROR_INVALID_PTX,
          "a module for sm_{} does not run on sm_{}", syntax.target, chip.sm);
   }
-  if (!is_cubin && syntax.version > kNewestPtxVersion) {
-    fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "PTX {}.{} is newer than the driver",
-         syntax.version / 10, syntax.version % 10);
-  }
+  check_code_version(syntax.version, is_cubin);
 }
 
 VariableAddresses create_variables(Module& module, const ModuleSyntax& syntax) {
@@ -79,11 +75,11 @@ Function describe_function(const Kernel& kernel, const Attachment& attachment) {
     function.local_bytes = report->second.local_bytes;
   }
   function.dynamic_shared_limit = kDefaultSharedLimit - function.static_shared_bytes;
-  if (function.dynamic_shared_limit < 0 || kernel.parameter_bytes > kMaxParameterBytes) {
+  if (function.dynamic_shared_limit < 0 || kernel.parameter_bytes > max_parameter_bytes()) {
     fail(CUDA_ERROR_INVALID_PTX,
          "{} has {} bytes of static shared memory and {} of parameters; the limits are {} and {}",
          kernel.name, function.static_shared_bytes, kernel.parameter_bytes, kDefaultSharedLimit,
-         kMaxParameterBytes);
+         max_parameter_bytes());
   }
   return function;
 }

@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -6,7 +7,9 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "codegen_cuda/nvrtc.h"
 #include "support/files.h"
+#include "support/library.h"
 #include "tests/compiler/scoped_settings.h"
 #include "tests/harness/paths.h"
 #include "tests/runtime/arrays.h"
@@ -172,6 +175,45 @@ TEST_F(DiskCache, AHitDoesNotLoadNvrtc) {
     replace_file(files(".note").at(0), damage);
     EXPECT_THAT(run(), AllOf(HasSubstr("NVRTC"), testing::EndsWith("disk\n")));
   }
+}
+
+TEST_F(DiskCache, LooksForNvrtcAgainUnderAnotherDriverOrOnceOneIsInstalled) {
+  const codegen_cuda::NvrtcInfo& real = codegen_cuda::nvrtc_info();
+  const std::string builtins = fmt::format("libnvrtc-builtins.so.{}.{}", real.major, real.minor);
+  make_directory(folder + "/lib");
+  std::filesystem::create_symlink(folder_of(real.path) + builtins, folder + "/lib/" + builtins);
+  const auto install = [&](const char* name) {
+    std::filesystem::create_symlink(real.path, folder + "/lib/" + name);
+  };
+  const auto run = [&](const std::string& driver) {
+    return Worker("compile", "POLYWELL_NVRTC= POLYWELL_LOG=codegen=info CUDA_HOME=" + folder +
+                                 " POLYWELL_SIM_DRIVER=" + driver)
+        .finish();
+  };
+  run("13.0");
+  install("libnvrtc.so.12");
+  EXPECT_THAT(run("13.0"), AllOf(HasSubstr("from " + folder), testing::EndsWith("disk\n")));
+  EXPECT_EQ(run("13.0"), "disk\n");
+
+  install("libnvrtc.so.13");
+  // A real driver for CUDA 12 would have a say too.
+  if (Device::cuda_count() == 0) {
+    EXPECT_THAT(run("13.0"), HasSubstr(folder + "/lib/libnvrtc.so.13"));
+    EXPECT_THAT(run("12.4"), AllOf(HasSubstr(folder + "/lib/libnvrtc.so.12"), HasSubstr("miss")));
+  }
+}
+
+TEST_F(DiskCache, AnOldDriverTakesOnlyTheCodeOfNvrtc12) {
+  const codegen_cuda::NvrtcInfo& nvrtc = codegen_cuda::nvrtc_info();
+  const std::string said =
+      Worker("compile", "POLYWELL_SIM_DRIVER=12.0 POLYWELL_NVRTC=" + nvrtc.path).finish();
+  if (nvrtc.major == 12) {
+    EXPECT_EQ(said, "miss\n");
+  } else {
+    EXPECT_THAT(said, AllOf(HasSubstr("the driver is for CUDA 12.0"),
+                            HasSubstr("pip install nvidia-cuda-nvrtc-cu12")));
+  }
+  EXPECT_THAT(Worker("compile", "POLYWELL_SIM_DRIVER=550").finish(), HasSubstr("12.0 to 13.9"));
 }
 
 TEST_F(DiskCache, FollowsTheEnvironment) {

@@ -66,6 +66,16 @@ TEST_F(Driver, EntryPointsDependOnTheVersionAskedFor) {
   EXPECT_NE(find_entry_point("cuCtxCreate", 11040), find_entry_point("cuCtxCreate", 11030));
 }
 
+TEST_F(Driver, PtxFromALaterToolkitIsRefused) {
+  const auto load = [](const std::string& version) {
+    const std::string ptx = ".version " + version + "\n.target sm_90\n.address_size 64\n";
+    CUmodule module = nullptr;
+    return CU(cuModuleLoadData, 2000)(&module, ptx.c_str());
+  };
+  EXPECT_EQ(load("8.0"), CUDA_SUCCESS);
+  EXPECT_EQ(load("10.0"), CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+}
+
 TEST_F(Driver, AContextIsCurrentOnlyInTheThreadThatBoundIt) {
   std::thread([&] {
     CUcontext context = nullptr;

@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "codegen_cuda/nvrtc.h"
 #include "support/files.h"
 #include "tests/harness/harness.h"
 #include "tests/harness/paths.h"
@@ -51,9 +52,10 @@ class Command : public testing::Test {
     return read_tensors(folder_ + "/" + file).at(name);
   }
 
-  Finished invoke(const std::string& words) const {
-    const std::string line = "cd '" + folder_ +
-                             "' && POLYWELL_CACHE=on POLYWELL_CACHE_DIR=cache '" +
+  /// `before` is for the shell: variables, or commands that end in a semicolon.
+  Finished invoke(const std::string& words, const std::string& before = "") const {
+    const std::string line = "cd '" + folder_ + "' && " + before +
+                             " POLYWELL_CACHE=on POLYWELL_CACHE_DIR=cache '" +
                              test::built_file("bin/polywell") + "' " + words + " >stdout 2>stderr";
     const int status = std::system(line.c_str());
     return {WEXITSTATUS(status), read_file(folder_ + "/stdout"), read_file(folder_ + "/stderr")};
@@ -184,6 +186,17 @@ TEST_F(Command, BenchOnACpuTimesTunesAndPlots) {
 TEST_F(Command, OpsAndDoctorReport) {
   EXPECT_THAT(output_of("ops"), HasSubstr("softmax(input, dim"));
   EXPECT_EQ(json_of("doctor")["sim"]["ok"], true);
+}
+
+TEST_F(Command, DoctorSaysWhetherNvrtcSuitsTheDriver) {
+  const codegen_cuda::NvrtcInfo& nvrtc = codegen_cuda::nvrtc_info();
+  const Parsed found = Parsed::parse(
+      invoke("doctor --json", "POLYWELL_SIM_DRIVER=12.8 POLYWELL_NVRTC=" + nvrtc.path).out);
+  for (const char* subject : {"nvrtc", "sim"}) {
+    EXPECT_EQ(found[subject]["ok"], nvrtc.major == 12);
+    EXPECT_EQ(found[subject]["detail"].dump().find("nvidia-cuda-nvrtc-cu12") == std::string::npos,
+              nvrtc.major == 12);
+  }
 }
 
 TEST_F(Command, MistakesGetAStatusAndACause) {

@@ -137,8 +137,8 @@ struct Parameter {
   /// A scalar or a pointer. A random state is a ReadOnly pointer to i64 in name only: see below.
   Type type;
   int count = 0;  ///< Above 0 for an array, passed by value.
-  /// Three 64-bit words by value: seed, offset, and a pointer that is null except under graph
-  /// capture, where it points to a seed and an offset that replace the first two.
+  /// Three 64-bit words by value: seed, offset, and a pointer that is null unless the key is in a
+  /// GPU's memory, when it points to a seed and an offset that replace the first two.
   bool is_random_state = false;
 };
 

@@ -30,7 +30,7 @@ RandomKey draw_key() {
 /// As kernels take it; see ir::Parameter.
 struct RandomState {
   RandomKey key;
-  void* captured_key = nullptr;
+  const void* in_memory = nullptr;
 };
 
 class Launcher {
@@ -68,7 +68,7 @@ class Launcher {
         run_external(std::get<Callout>(step), *callee++);
       }
     }
-    if (random_.captured_key != nullptr) advance_captured_key();
+    if (captured_key_ != nullptr) advance_captured_key();
     if (host_flag_ != 0) throw Error(error_message(program_.errors, host_flag_));
     return arrays;
   }
@@ -138,11 +138,17 @@ class Launcher {
       const uint64_t owner = capturing_ ? ErrorFlags::kCaptured : context().stream_id(handle);
       error_flag_ = context().error_flags.claim(owner, residence_->errors);
     }
-    if (!program_.draws_random) return;
-    random_.key = options_.random ? *options_.random : draw_key();
-    if (capturing_) {
-      random_.captured_key = context().permanent_copy(&random_.key, sizeof(RandomKey));
+    if (program_.draws_random) random_ = random_state();
+  }
+
+  RandomState random_state() {
+    if (const RandomKey* given = options_.random_in_memory) {
+      if (alignment_of(given) < 8) fail("{}: the random key must be aligned to 8 bytes", name());
+      return context_ ? RandomState{.in_memory = given} : RandomState{.key = *given};
     }
+    const RandomKey key = options_.random ? *options_.random : draw_key();
+    if (capturing_) captured_key_ = context().permanent_copy(&key, sizeof key);
+    return {key, captured_key_};
   }
 
   void* address_of(uint32_t buffer) const {
@@ -210,7 +216,7 @@ class Launcher {
 
   void advance_captured_key() {
     const LaunchConfig config(1, 1, handle_of(stream_));
-    void* parameters[] = {static_cast<void*>(&random_.captured_key)};
+    void* parameters[] = {static_cast<void*>(&captured_key_)};
     const Driver& api = context().driver;
     api.check(api.LaunchKernelEx(&config, context().builtin("advance_random"), parameters, nullptr),
               "advance the random state");
@@ -230,6 +236,7 @@ class Launcher {
   std::optional<ScratchMemory> scratch_;
 
   RandomState random_;
+  void* captured_key_ = nullptr;  ///< The copy that each replay advances.
   void* semaphores_ = nullptr;
   int32_t host_flag_ = 0;
   int32_t* error_flag_ = &host_flag_;

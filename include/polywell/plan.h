@@ -41,6 +41,9 @@ struct RunOptions {
   Allocator allocator;
   /// In place of the process's generator.
   std::optional<RandomKey> random;
+  /// In place of both: a key in the device's memory, which the kernels read when they run. A
+  /// replay of a captured call draws by whatever the memory then holds.
+  const RandomKey* random_in_memory = nullptr;
 };
 
 struct InputInfo {

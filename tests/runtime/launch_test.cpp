@@ -215,6 +215,10 @@ TEST(Launch, DrawsBySeedAndOffset) {
   EXPECT_EQ(floats(noise({}, options)[0]), second);
   options.random = RandomKey{8, 1};
   EXPECT_NE(floats(noise({}, options)[0]), second);
+
+  const Array key = upload<int64_t>({7, 1}, i64, {2}, test_device());
+  options.random_in_memory = static_cast<const RandomKey*>(key.data());
+  EXPECT_EQ(floats(noise({}, options)[0]), second);
 }
 
 TEST(Launch, UsesMappedHostMemoryOnTheSimulator) {
@@ -244,6 +248,27 @@ TEST(Capture, ReplaysDrawFreshNumbersAfterThePlanIsGone) {
   for (int replay = 0; replay < 3; ++replay, options.random->offset += uint64_t{1} << 32) {
     graph.replay(stream);
     EXPECT_EQ(floats(y), floats(noise()({}, options)[0]));
+  }
+}
+
+TEST(Capture, ReplaysDrawByTheKeyThatMemoryThenHolds) {
+  const Stream stream = Stream::create(test_gpu());
+  const Array y(f32, {8}, test_gpu());
+  const Array key = upload<int64_t>({7, 5}, i64, {2}, test_gpu());
+  const Fusion step([](Tensor x) { return update(x, x + 1); });
+  const Fusion noise([] { return rand({8}); });
+  RunOptions captured(stream);
+  captured.random_in_memory = static_cast<const RandomKey*>(key.data());
+  CapturedGraph graph(stream, [&] {
+    step.run({key}, {}, stream);
+    noise.run({}, {y}, captured);
+  });
+  test_gpu().synchronize();
+  for (uint64_t replay = 1; replay <= 3; ++replay) {
+    graph.replay(stream);
+    RunOptions direct(stream);
+    direct.random = RandomKey{7 + replay, 5 + replay};
+    EXPECT_EQ(floats(y), floats(noise({}, direct)[0]));
   }
 }
 

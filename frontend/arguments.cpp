@@ -6,9 +6,25 @@
 #include "support/overloaded.h"
 
 namespace polywell::frontend {
+namespace {
+
+constexpr int64_t kFar = int64_t{1} << 60;
+
+}  // namespace
+
+IntegerLimits limits_of(DType dtype) {
+  if (dtype == boolean) return {0, 1};
+  if (dtype == u8) return {0, 255};
+  const int64_t most = INT64_MAX >> (64 - 8 * size_of(dtype));
+  return {-most - 1, most};
+}
 
 bool Argument::is_extent() const {
   return value_->as<int64_t>() != nullptr || value_->as<Size>() != nullptr;
+}
+
+bool Argument::is_exact_extent() const {
+  return is_extent() && extent() != kFar && extent() != -kFar;
 }
 
 std::optional<double> Argument::literal() const {
@@ -46,15 +62,30 @@ Tensor Argument::handle() const {
 }
 
 void Argument::require_within(DType dtype) const {
-  if (!is_integer(dtype) || (dtype == i64 && is_extent())) return;
-  const int64_t most = dtype == u8 ? 255 : INT64_MAX >> (64 - 8 * size_of(dtype));
-  const int64_t least = dtype == u8 ? -most : -most - 1;
+  if (!is_integer(dtype)) return;
+  const auto [least, most] = limits_of(dtype);
+  require_between(dtype == u8 ? -most : least, most, dtype);
+}
+
+void Argument::require_lower_bound_of(DType dtype) const {
+  if (is_integer(dtype)) require_between(std::nullopt, limits_of(dtype).most, dtype);
+}
+
+void Argument::require_upper_bound_of(DType dtype) const {
+  if (is_integer(dtype)) require_between(limits_of(dtype).least, std::nullopt, dtype);
+}
+
+void Argument::require_between(std::optional<int64_t> least, std::optional<int64_t> most,
+                               DType dtype) const {
   constexpr std::string_view kReason = "a size fits the dtype that it is stored in";
-  const std::optional<double> number = literal();
-  const bool fits =
-      number
-          ? *number >= static_cast<double>(least) && *number <= static_cast<double>(most)
-          : !is_extent() || (at_most(least, extent(), kReason) && at_most(extent(), most, kReason));
+  bool fits = true;
+  if (const std::optional<double> number = literal()) {
+    fits = (!least || *number >= static_cast<double>(*least)) &&
+           (!most || *number <= static_cast<double>(*most));
+  } else if (is_extent() && dtype != i64) {
+    fits = (!least || at_most(*least, extent(), kReason)) &&
+           (!most || at_most(extent(), *most, kReason));
+  }
   if (!fits) refuse(fmt::format("a number that fits {}", name_of(dtype)));
 }
 
@@ -101,8 +132,6 @@ ir::Expr Argument::extent() const {
   if (!is_extent()) refuse("an integer or a size");
   const auto* size = value_->as<Size>();
   const ir::Expr extent = size != nullptr ? Trace::expr_of(*size) : integer();
-  // Far beyond any axis, as in a slice "to the end", and yet safe to add up.
-  constexpr int64_t kFar = int64_t{1} << 60;
   return extent.constant() ? std::clamp(extent.offset(), -kFar, kFar) : extent;
 }
 

@@ -8,6 +8,14 @@
 
 namespace polywell::frontend {
 
+struct IntegerLimits {
+  int64_t least;
+  int64_t most;
+};
+
+/// Of an integer dtype, or of bool.
+IntegerLimits limits_of(DType dtype);
+
 /// One argument of an op. Reading it as what it is not fails, with a message that names it.
 class Argument {
  public:
@@ -19,6 +27,8 @@ class Argument {
   bool is_list() const { return value_->as<Value::List>() != nullptr; }
   /// Whether it is an integer or a size.
   bool is_extent() const;
+  /// Whether `extent` gives it as it is.
+  bool is_exact_extent() const;
   /// The number, if it is one that is known while tracing.
   std::optional<double> literal() const;
 
@@ -32,6 +42,9 @@ class Argument {
   /// Fails for a number or a size that an integer dtype cannot hold. As in PyTorch, a u8 may be
   /// negative, and wraps.
   void require_within(DType dtype) const;
+  /// These fail for a bound that every value of an integer dtype breaks.
+  void require_lower_bound_of(DType dtype) const;
+  void require_upper_bound_of(DType dtype) const;
 
   /// These fix a symbolic size at its example value.
   int64_t integer() const;
@@ -43,6 +56,7 @@ class Argument {
   std::string_view choice(std::initializer_list<std::string_view> choices) const;
   DType dtype() const;
   DType dtype_or(DType fallback) const { return is_given() ? dtype() : fallback; }
+  /// An integer beyond 2^60 gives that, which is as far off any axis and yet safe to add up.
   ir::Expr extent() const;
   int axis(int rank) const { return wrap_axis(integer(), rank); }
 
@@ -55,6 +69,9 @@ class Argument {
   [[noreturn]] void refuse(std::string_view expected) const;
 
  private:
+  void require_between(std::optional<int64_t> least, std::optional<int64_t> most,
+                       DType dtype) const;
+
   std::string_view name_;
   const Value* value_;
 };

@@ -92,6 +92,12 @@ int significant_bits(DType dtype) {
   return kBits[static_cast<int>(dtype) - static_cast<int>(f8e4m3)];
 }
 
+Val nearest(Val x, DType dtype) {
+  if (!x.is_scalar || !is_integer(dtype) || dtype == i64) return convert(x, dtype);
+  const auto [least, most] = limits_of(dtype);
+  return convert(min(max(convert(x, i64), iota(least)), iota(most)), dtype);
+}
+
 Promoted::Promoted(Rule rule, std::vector<Val> operands)
     : rule_(rule),
       operands_(std::move(operands)),
@@ -109,7 +115,8 @@ Promoted::Promoted(Rule rule, std::vector<Val> operands)
   for (Val& x : operands_) {
     if (!x) continue;
     const bool goes_directly = (x.is_scalar && !rounds_scalars) || x.dtype() == boolean;
-    x = convert(goes_directly ? x : convert(x, dtype_), compute_);
+    if (!goes_directly) x = rule == Rule::Select ? nearest(x, dtype_) : convert(x, dtype_);
+    x = convert(x, compute_);
   }
 }
 

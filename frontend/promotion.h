@@ -21,6 +21,9 @@ DType result_dtype(std::span<const Val> operands);
 double largest_finite(DType dtype);
 int significant_bits(DType dtype);
 
+/// As `convert`, but a scalar beyond an integer dtype gives that end of it, and does not wrap.
+Val nearest(Val x, DType dtype);
+
 /// What a pointwise op accepts and gives.
 enum class Rule : uint8_t {
   Any,      ///< Every dtype. Bools are computed as 0 and 1.
@@ -29,8 +32,8 @@ enum class Rule : uint8_t {
   Float,
   Bits,  ///< Integers and bool.
   Integer,
-  Select,  ///< As Any, but scalars are first rounded to the tensors' dtype.
-  Test,    ///< As Select, and gives bool.
+  Select,  ///< As Any, but scalars are first brought to the tensors' dtype by `nearest`.
+  Test,    ///< As Any, but scalars are first converted to the tensors' dtype, and it gives bool.
   Logic,   ///< Every operand becomes bool.
 };
 

@@ -11,6 +11,9 @@
 namespace polywell::frontend {
 namespace {
 
+// The other half of the streams is for example inputs.
+constexpr int kMaxDraws = ir::Random::kStreams / 2;
+
 thread_local Trace* current_trace = nullptr;
 std::atomic<uint64_t> last_serial = 0;
 
@@ -113,10 +116,15 @@ Tensor Trace::update(const Tensor& target, Val value) {
 }
 
 int Trace::take_stream() {
-  // The other half of the streams is for example inputs.
-  constexpr int kLimit = ir::Random::kStreams / 2;
-  if (streams_ == kLimit) fail("the graph passes the limit of {} random draws", kLimit);
+  if (streams_ == kMaxDraws) fail("the graph passes the limit of {} random draws", kMaxDraws);
   return (first_stream_ + streams_++) % ir::Random::kStreams;
+}
+
+void Trace::number_draws_from(int64_t number) {
+  if (number < 0 || number >= kMaxDraws) {
+    fail("draws are numbered from 0 to {}, not {}", kMaxDraws - 1, number);
+  }
+  streams_ = static_cast<int>(number);
 }
 
 void Trace::set_origin(std::string_view op, Location location) {

@@ -70,6 +70,8 @@ class Trace {
   Tensor update(const Tensor& target, Val value);
   bool is_updated(int argument) const { return update_of_[argument] >= 0; }
   int take_stream();
+  /// The next draw has this number, and later ones follow it.
+  void number_draws_from(int64_t number);
 
   /// Nodes added from now on come from here.
   void set_origin(std::string_view op, Location location);

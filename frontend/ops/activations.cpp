@@ -55,12 +55,11 @@ Val hard_sigmoid(Val x) { return min(max(x + 3, 0), 6) / 6; }
 /// Integers keep their dtype, and so their bounds are truncated.
 Outcome define_hardtanh(const Arguments& a) {
   const Promoted x(Rule::Number, {a["input"].operand()});
-  const auto bound = [&](const Argument& given) {
-    const Val value = given.operand();
-    given.require_within(x.dtype());
-    return convert(value, x[0].dtype());
-  };
-  return x.finish(min(max(x[0], bound(a["min_val"])), bound(a["max_val"])));
+  const Val low = nearest(a["min_val"].operand(), x[0].dtype());
+  const Val high = nearest(a["max_val"].operand(), x[0].dtype());
+  a["min_val"].require_lower_bound_of(x.dtype());
+  a["max_val"].require_upper_bound_of(x.dtype());
+  return x.finish(min(max(x[0], low), high));
 }
 
 Outcome define_threshold(const Arguments& a) {

@@ -105,16 +105,30 @@ Outcome define_square(const Arguments& a) {
   return x.finish(x[0] * x[0]);
 }
 
-Outcome define_clamp(const Arguments& a) {
-  const auto bound = [&](std::string_view name) {
-    return a[name].is_given() ? a[name].operand() : Val{};
+Val clamped(Val input, const Argument& low, const Argument& high) {
+  const auto bound = [](const Argument& given) {
+    return given.is_given() ? given.operand() : Val{};
   };
-  const Promoted x(Rule::Select, {a["input"].operand(), bound("min"), bound("max")});
+  const Promoted x(Rule::Select, {input, bound(low), bound(high)});
   if (!x[1] && !x[2]) fail("at least one of 'min' and 'max' must be given");
-  a["min"].require_within(x.dtype());
-  a["max"].require_within(x.dtype());
+  low.require_lower_bound_of(x.dtype());
+  high.require_upper_bound_of(x.dtype());
   const Val raised = x[1] ? max(x[0], x[1]) : x[0];
   return x.finish(x[2] ? min(raised, x[2]) : raised);
+}
+
+Outcome define_clamp(const Arguments& a) {
+  return clamped(a["input"].operand(), a["min"], a["max"]);
+}
+
+Outcome define_clamp_min(const Arguments& a) {
+  const Value none;
+  return clamped(a["input"].operand(), a["min"], {"max", none});
+}
+
+Outcome define_clamp_max(const Arguments& a) {
+  const Value none;
+  return clamped(a["input"].operand(), {"min", none}, a["max"]);
 }
 
 Outcome define_round(const Arguments& a) {
@@ -177,8 +191,8 @@ OpRows arithmetic_ops() {
       pointwise("fmin(input, other)", Rule::Select,
                 [](Val a, Val b) { return choose((b < a) | (a != a), b, a); }),
       {"clamp|clip(input, min=None, max=None)", define_clamp},
-      pointwise("clamp_min(input, min)", Rule::Select, Max),
-      pointwise("clamp_max(input, max)", Rule::Select, Min),
+      {"clamp_min(input, min)", define_clamp_min},
+      {"clamp_max(input, max)", define_clamp_max},
       pointwise("lerp(input, end, weight)", Rule::Float, interpolate),
       {"addcmul(input, tensor1, tensor2, value=1)", define_addcmul},
       {"addcdiv(input, tensor1, tensor2, value=1)", define_addcdiv},

@@ -57,10 +57,12 @@ Outcome define_stack(const Arguments& a) {
 }
 
 /// As two slices, which keep their vectors where a modulo would not.
-Val rotate(Val x, int axis, Expr shift) {
+Val rotate(Val x, int axis, const Argument& by) {
   constexpr std::string_view kReason = "a roll is by less than one turn";
+  Expr shift = by.extent();
   if (is_empty(x.shape())) return x;
   const Expr extent = x.shape()[axis];
+  if (!by.is_exact_extent()) shift = by.integer() % sizes().pin(extent, "a shift is beyond 2^60");
   if (!at_most(0, shift, kReason)) shift = shift + extent;
   if (!at_most(0, shift, kReason) || !at_most(shift, extent, kReason)) shift = shift % extent;
   const Val parts[] = {narrow(x, axis, extent - shift, shift), narrow(x, axis, 0, extent - shift)};
@@ -69,7 +71,7 @@ Val rotate(Val x, int axis, Expr shift) {
 
 Outcome define_roll(const Arguments& a) {
   Val x = a["input"].tensor();
-  const ir::Shape shifts = a["shifts"].extents();
+  const std::vector<Argument> shifts = a["shifts"].items();
   const std::vector<Argument> axes = a["dims"].items();
   if (shifts.size() != std::max<size_t>(axes.size(), 1)) {
     fail("there are {} shifts for {} axes", shifts.size(), axes.size());

@@ -40,6 +40,7 @@ Outcome define_full_like(const Arguments& a) {
 }
 
 constexpr std::string_view kWrongWay = "the step does not lead from the start to the end";
+constexpr std::string_view kTooLong = "the range passes the limit of 2^48 elements";
 
 Val integer_range(const Expr& start, const Expr& end, const Expr& step) {
   constexpr std::string_view kReason = "a range runs the way of its step";
@@ -51,6 +52,17 @@ Val integer_range(const Expr& start, const Expr& end, const Expr& step) {
   return iota(start + step * Expr::axis(0, shape[0]), i64, shape);
 }
 
+/// For integers too large for sizes. What wraps on the way comes back, as each result fits.
+Val far_range(int64_t start, int64_t end, int64_t step) {
+  const __int128_t length = step > 0 ? __int128_t{end} - start : __int128_t{start} - end;
+  const __int128_t stride = step > 0 ? step : -__int128_t{step};
+  if (step == 0 || length < 0) fail(kWrongWay);
+  const __int128_t count = (length + stride - 1) / stride;
+  if (count > kMaxElements) fail(kTooLong);
+  const ir::Shape shape = {static_cast<int64_t>(count)};
+  return iota(start) + iota(step) * iota(Expr::axis(0, shape[0]), i64, shape);
+}
+
 /// In f64, as PyTorch computes it. It truncates the start and the step of integers, and for i64
 /// also counts them that way.
 Val real_range(double start, double end, double step, DType dtype) {
@@ -58,7 +70,7 @@ Val real_range(double start, double end, double step, DType dtype) {
   const double count =
       std::ceil(dtype == i64 ? (whole(end) - whole(start)) / whole(step) : (end - start) / step);
   if (!std::isfinite(count) || (end - start) * step < 0) fail(kWrongWay);
-  if (count > kMaxElements) fail("the range passes the limit of 2^48 elements");
+  if (count > kMaxElements) fail(kTooLong);
   const ir::Shape shape = {static_cast<int64_t>(count)};
   return whole(start) + whole(step) * convert(iota(Expr::axis(0, shape[0]), i64, shape), f64);
 }
@@ -72,6 +84,10 @@ Outcome define_arange(const Arguments& a) {
   const bool is_integral = start.is_extent() && end.is_extent() && step.is_extent();
   const DType dtype = a["dtype"].dtype_or(is_integral ? i64 : f32);
   if (dtype == boolean) fail("not defined for the dtype bool");
+  if (is_integral &&
+      !(start.is_exact_extent() && end.is_exact_extent() && step.is_exact_extent())) {
+    return convert(far_range(start.integer(), end.integer(), step.integer()), dtype);
+  }
 
   // A float that is a whole number, as in arange(0.0, N), need not fix the sizes beside it.
   const auto whole = [](const Argument& bound) -> std::optional<Expr> {

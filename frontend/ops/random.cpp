@@ -54,6 +54,83 @@ Outcome define_draw_like(const Arguments& a) {
   return draw(kDistribution, a["dtype"].dtype_or(model.dtype()), model.shape());
 }
 
+// Three ways from words of random bits to a number below a range, for ranges of growing width.
+
+constexpr int64_t kMostForOneWord = 1 << 24;
+constexpr int64_t kMostForRemainder = int64_t{1} << 61;
+constexpr double kWordMask = 0xffffffff;
+
+Val high_half(Val x) { return map(ir::ScalarOp::ShiftRight, x, 32) & kWordMask; }
+
+/// Favours some values, by at most range / 2^32 of their share.
+Val by_scaling(Val range, Val word) { return high_half(word * range); }
+
+Val by_remainder(Val range, Val first, Val second) {
+  const Val bits = map(ir::ScalarOp::ShiftLeft, first & 0x7fffffff, 32) | second;
+  return map(ir::ScalarOp::Remainder, bits, range);
+}
+
+/// The high half of a product of 128 bits, where a remainder would crowd the range's low end.
+/// `range` is read as unsigned.
+Val by_wide_scaling(Val range, Val first, Val second) {
+  const Val high = high_half(range), low = range & kWordMask;
+  const Val middle = first * low + high_half(second * low);
+  return first * high + high_half(middle) + high_half(second * high + (middle & kWordMask));
+}
+
+/// The least and the greatest value that randint may give.
+IntegerLimits drawable(DType dtype) {
+  if (!is_floating(dtype)) return limits_of(dtype);
+  if (largest_finite(dtype) > 0x1p63) return limits_of(i64);
+  const auto most = static_cast<int64_t>(largest_finite(dtype));
+  return {-most, most};
+}
+
+void check_range(int64_t low, int64_t high, DType dtype) {
+  if (low >= high) fail("low, {}, is not below high, {}", low, high);
+  if (low < drawable(dtype).least || high - 1 > drawable(dtype).most) {
+    fail("the range from {} to {} does not fit {}", low, high, name_of(dtype));
+  }
+}
+
+Val between_sizes(const ir::Expr& low, const ir::Expr& high, DType dtype, const ir::Shape& shape) {
+  const ir::Expr range = high - low;
+  check_range(example(low), example(high), dtype);
+  at_most(1, range, "randint has values to choose from");
+  const Val first = random_bits(32, shape);
+  return iota(low) + (at_most(range, kMostForOneWord, "32 random bits serve the range of randint")
+                          ? by_scaling(iota(range), first)
+                          : by_remainder(iota(range), first, random_bits(32, shape)));
+}
+
+/// x, by way of a gather that reports an error unless the condition holds. Both are 0-dim.
+Val checked(Val x, Val condition) {
+  const Val index = choose(condition, iota(0), -1);
+  return drop_axes(gather_along(insert_axes(x, {0}), 0, insert_axes(index, {0})), {0});
+}
+
+/// For any integers, also those known only at run time. Gives what `between_sizes` would.
+Val between_integers(const Argument& from, const Argument& to, DType dtype,
+                     const ir::Shape& shape) {
+  for (const Argument& bound : {from, to}) {
+    const Val x = bound.operand();
+    if (!x.is_scalar || x.dtype() != i64) bound.refuse("an integer");
+  }
+  Val low = from.operand();
+  const Val high = to.operand(), range = high - low;
+  if (from.literal() && to.literal()) {
+    check_range(from.integer(), to.integer(), dtype);
+  } else {
+    const auto [least, most] = drawable(dtype);
+    low = checked(low, (low < high) & (low >= iota(least)) & (high - 1 <= iota(most)));
+  }
+  const Val first = random_bits(32, shape), second = random_bits(32, shape);
+  return low + choose((range < 0) | (range > iota(kMostForRemainder)),
+                      by_wide_scaling(range, first, second),
+                      choose(range <= kMostForOneWord, by_scaling(range, first),
+                             by_remainder(range, first, second)));
+}
+
 Outcome define_randint(const Arguments& a) {
   // randint(high, size) leaves out the first parameter.
   const Value zero = 0;
@@ -62,32 +139,11 @@ Outcome define_randint(const Arguments& a) {
   const Argument low = has_both ? a["low"] : Argument("low", zero);
   const Argument high = is_shifted || !a["high"].is_given() ? a["low"] : a["high"];
   const ir::Shape shape = settle(a[is_shifted ? "high" : "size"].extents());
-
-  const ir::Expr range = high.extent() - low.extent();
-  for (const Argument& bound : {low, high}) {
-    if (std::abs(example(bound.extent())) >= int64_t{1} << 60) bound.refuse("a bound within 2^60");
-  }
-  if (!at_most(1, range, "randint has values to choose from")) {
-    fail("low, {}, is not below high, {}", example(low.extent()), example(high.extent()));
-  }
   const DType dtype = a["dtype"].dtype_or(i64);
-  if (dtype != i64) {
-    const double most = is_floating(dtype) ? largest_finite(dtype)
-                        : dtype == boolean ? 1
-                        : dtype == u8      ? 255
-                                           : std::ldexp(1, 8 * size_of(dtype) - 1) - 1;
-    const double least = dtype == boolean || dtype == u8 ? 0 : -most - is_integer(dtype);
-    if (static_cast<double>(example(low.extent())) < least ||
-        static_cast<double>(example(high.extent()) - 1) > most) {
-      fail("the range from {} to {} does not fit {}", example(low.extent()), example(high.extent()),
-           name_of(dtype));
-    }
-  }
-  // Scaling 32 bits favours some values, by at most range / 2^32 of their share.
-  const Val offset = at_most(range, 1 << 24, "32 random bits serve the range of randint")
-                         ? map(ir::ScalarOp::ShiftRight, random_bits(32, shape) * iota(range), 32)
-                         : map(ir::ScalarOp::Remainder, random_bits(63, shape), iota(range));
-  return convert(offset + iota(low.extent()), dtype);
+  return convert(low.is_exact_extent() && high.is_exact_extent()
+                     ? between_sizes(low.extent(), high.extent(), dtype, shape)
+                     : between_integers(low, high, dtype, shape),
+                 dtype);
 }
 
 /// The result, and the mask of what was kept.
@@ -105,19 +161,30 @@ std::vector<Val> drop_out(const Arguments& a, bool is_training) {
   return {convert(widen(x) * scale, x.dtype()), keep};
 }
 
+/// A row whose parameter `first_draw`, if given, says where among the graph's draws it begins.
+OpRow random_op(std::string_view signature, Outcome (*define)(const Arguments&)) {
+  return {signature, [define](const Arguments& a) {
+            if (a["first_draw"].is_given()) {
+              Trace::current().number_draws_from(a["first_draw"].integer());
+            }
+            return define(a);
+          }};
+}
+
 }  // namespace
 
 OpRows random_ops() {
   return {
-      {"rand(*size, dtype=None)", define_draw<uniform>},
-      {"randn(*size, dtype=None)", define_draw<normal>},
-      {"rand_like(input, dtype=None)", define_draw_like<uniform>},
-      {"randn_like(input, dtype=None)", define_draw_like<normal>},
-      {"randint(low=None, high=None, size=None, dtype=None)", define_randint},
-      {"dropout(input, p=0.5, training=true)",
-       [](const Arguments& a) { return drop_out(a, a["training"].flag())[0]; }},
-      {"native_dropout(input, p, train=true)",
-       [](const Arguments& a) { return drop_out(a, a["train"].flag()); }},
+      random_op("rand(*size, dtype=None, first_draw=None)", define_draw<uniform>),
+      random_op("randn(*size, dtype=None, first_draw=None)", define_draw<normal>),
+      random_op("rand_like(input, dtype=None, first_draw=None)", define_draw_like<uniform>),
+      random_op("randn_like(input, dtype=None, first_draw=None)", define_draw_like<normal>),
+      random_op("randint(low=None, high=None, size=None, dtype=None, first_draw=None)",
+                define_randint),
+      random_op("dropout(input, p=0.5, training=true, first_draw=None)",
+                [](const Arguments& a) -> Outcome { return drop_out(a, a["training"].flag())[0]; }),
+      random_op("native_dropout(input, p, train=true, first_draw=None)",
+                [](const Arguments& a) -> Outcome { return drop_out(a, a["train"].flag()); }),
   };
 }
 

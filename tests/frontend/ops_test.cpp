@@ -87,6 +87,9 @@ TEST(RandomOps, HaveTheirDistributions) {
       {"randint(-3, 4, [N])", 0, 2, -3, 3},
       {"randint(2, [N], dtype=u8)", 0.5, 0.5, 0, 1},
       {"randint(0, 2 ** 40, [N])", 0x1p39, 0x1p40 * uniform, 0, 0x1p40 - 1},
+      {"randint(3 * 2 ** 61, [N])", 0x3p60, 0x3p61 * uniform, 0, 0x3p61},
+      {"randint(-3 * 2 ** 61, 3 * 2 ** 61, [N])", 0, 0x3p62 * uniform, -0x3p61, 0x3p61},
+      {"randint(2 ** 62, 2 ** 62 + 7, [N]) - 2 ** 62", 3, 2, 0, 6},
       {"dropout(ones(N), 0.2)", 1, 0.5, 0, 1.25},
       {"native_dropout(ones(N), 0.2)[1]", 0.8, 0.4, 0, 1},
       {"rand([N]) - rand([N])", 0, std::sqrt(2) * uniform, -1, 1},
@@ -109,6 +112,48 @@ TEST(RandomOps, HaveTheirDistributions) {
   }
 }
 
+std::vector<double> values_of(const std::string& inputs, const std::string& expression) {
+  return results_of(inputs + "\noutput y\ny = " + expression)[0].values();
+}
+
+TEST(RandomOps, TakeTheDrawsThatTheyAreTold) {
+  const std::string two = "a = rand([9])\nb = rand([9])";
+  EXPECT_EQ(values_of("", "rand([9], first_draw=1)"), values_of(two, "b"));
+  EXPECT_EQ(values_of("a = rand([9], first_draw=0)", "rand([9])"), values_of(two, "b"));
+  EXPECT_NE(values_of(two, "a"), values_of(two, "b"));
+}
+
+TEST(RandomOps, GiveTheSameIntegersForARunTimeBound) {
+  for (const std::string high : {"7", "2 ** 24", "2 ** 24 + 1", "2 ** 59 + 3", "2 ** 62 + 5"}) {
+    EXPECT_EQ(values_of("input n: int = " + high, "randint(0, n, [64]) % 1000"),
+              values_of("", "randint(0, " + high + ", [64]) % 1000"))
+        << high;
+  }
+  for (const char* mistake : {"randint(n, n, [2])", "randint(0, n, [2], u8)"}) {
+    EXPECT_THAT(error_of([&] { values_of("input n: int = 300", mistake); }), HasSubstr("randint"));
+  }
+}
+
+TEST(Ops, KeepLargeIntegersWhole) {
+  const std::pair<const char*, std::vector<double>> cases[] = {
+      {"clamp(x, max=n)", {-5, 0, 100}},
+      {"clamp(x, -1000, 1000)", {-5, 0, 100}},
+      {"clamp_min(x, -n)", {-5, 0, 100}},
+      {"clamp_min(cast(x + 5, u8), -1)", {0, 5, 105}},
+      {"hardtanh(x, -n, n)", {-5, 0, 100}},
+      {"minimum(x, n)", {-5, 0, 100}},
+      {"maximum(x, n)", {127, 127, 127}},
+      {"roll(x, 2 ** 62 + 1, 0)", {0, 100, -5}},
+      {"roll(x, -2 ** 62 - 1)", {100, -5, 0}},
+      {"arange(2 ** 62, 2 ** 62 + 5, 2) - 2 ** 62", {0, 2, 4}},
+      {"arange(2 ** 62, -2 ** 62 - 1, -2 ** 62)", {0x1p62, 0, -0x1p62}},
+  };
+  for (const auto& [expression, want] : cases) {
+    EXPECT_EQ(values_of("input n: int = 1000\nx = tensor([-5, 0, 100], i8)", expression), want)
+        << expression;
+  }
+}
+
 TEST(Ops, NameTheirMistakes) {
   const std::pair<const char*, const char*> cases[] = {
       {"softmx(x, 1)", "unknown op 'softmx'; did you mean 'softmax'?"},
@@ -128,8 +173,14 @@ TEST(Ops, NameTheirMistakes) {
       {"batch_norm(x, w + 1, w, training=true)", "only a tensor input can be updated"},
       {"foreach_add([w, v], [w])", "the lists have 2 and 1 items"},
       {"randint(3, 3, [2])", "low, 3, is not below high, 3"},
-      {"clamp(cast(x, u8), 0, 256)", "a number that fits u8 for 'max', got 256"},
-      {"hardtanh(cast(x, i8), -200, 2)", "a number that fits i8 for 'min_val', got -200"},
+      {"randint(2 ** 62, 2 ** 62, [2])", "is not below high"},
+      {"randint(2 ** 62, [2], dtype=i32)", "does not fit i32"},
+      {"randint(rate, [2])", "expected an integer"},
+      {"rand([2], first_draw=32768)", "draws are numbered from 0 to 32767, not 32768"},
+      {"arange(2 ** 62, 0)", "the step does not lead"},
+      {"clamp(cast(x, u8), 0, -1)", "a number that fits u8 for 'max', got -1"},
+      {"clamp_min(cast(x, u8), 256)", "a number that fits u8 for 'min', got 256"},
+      {"hardtanh(cast(x, i8), 200, 300)", "a number that fits i8 for 'min_val', got 200"},
       {"cast(x, i32) ** 2 ** 32", "a number that fits i32 for 'exponent'"},
       {"where(x > 0, cast(x, i8), 300)", "a number that fits i8 for 'other'"},
       {"masked_fill(cast(x, i64), x > 0, -inf)", "a number that fits i64 for 'value'"},

@@ -4,8 +4,8 @@
 #   make demo          trace, compile, run and check a layer norm
 #   make test          the C++ tests; DEVICE=sim|cuda|cpu and ARCH=sm_80 pick where they run
 #   make test-python   the Python tests, in an environment of their own
-#   make test-long     all of test-slow, test-asan, test-tsan, test-install, test-cuda12 and
-#                      test-python-long
+#   make test-long     all of test-slow, test-asan, test-tsan, test-install, test-cuda12,
+#                      test-python-long and test-python-oldest
 #   make lint          clang-format and clang-tidy; `make format` applies the former
 
 BUILD ?= build
@@ -13,6 +13,7 @@ JOBS ?= $(shell nproc)
 DEVICE ?= sim
 ARCH ?=
 PYTHON_ENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/polywell-python
+PYTORCH ?= newest
 WERROR ?= $(if $(CI),ON,OFF)
 
 export POLYWELL_TEST_DEVICE := $(DEVICE)
@@ -29,7 +30,7 @@ cpp_sources = $(shell git ls-files --cached --others --exclude-standard '*.h' '*
 
 .NOTPARALLEL:
 .PHONY: all dependencies demo test test-long test-slow test-asan test-tsan test-install test-cuda12 \
-    python-package test-python test-python-long lint format clean
+    python-package test-python test-python-long test-python-oldest lint format clean
 
 all: $(BUILD)/build.ninja
 	cmake --build $(BUILD) -j$(JOBS)
@@ -47,7 +48,7 @@ demo: $(BUILD)/build.ninja
 test: all
 	$(call ctest,$(BUILD))
 
-test-long: test-slow test-asan test-tsan test-install test-cuda12 test-python-long
+test-long: test-slow test-asan test-tsan test-install test-cuda12 test-python-long test-python-oldest
 
 test-slow: all
 	$(call ctest,$(BUILD)) -C Long -L long
@@ -80,10 +81,10 @@ test-tsan: $(BUILD)-tsan/build.ninja
 
 # The compiler and flags are those of the main build, so ccache has all but the bindings already.
 python-package: dependencies
-	@scripts/python_environment.sh $(PYTHON_ENV)
+	@scripts/python_environment.sh $(PYTHON_ENV) $(PYTORCH)
 	CXX=$${CXX:-c++} CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 	    $(python) -m pip install --quiet --no-build-isolation \
-	    --no-deps --force-reinstall -Cbuild-dir=$(BUILD)-python \
+	    --no-deps --force-reinstall -Cbuild-dir=$(BUILD)-python/$(PYTORCH) \
 	    -Ccmake.define.POLYWELL_WERROR=$(WERROR) .
 
 test-python: python-package
@@ -94,6 +95,11 @@ test-python: python-package
 
 test-python-long: all python-package
 	$(python) -m pytest -m long --capture=no
+
+test-python-oldest:
+	$(MAKE) python-package PYTORCH=oldest PYTHON_ENV=$(PYTHON_ENV)-2.10
+	$(PYTHON_ENV)-2.10/bin/python -m pytest
+	$(PYTHON_ENV)-2.10/bin/python -m pytest -m long tests/python/test_optimizers.py
 
 # clang-tidy needs the headers that the build generates.
 lint: all

@@ -1,11 +1,10 @@
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "polywell/fusion.h"
 #include "polywell/simulation.h"
@@ -120,8 +119,9 @@ class Call {
   }
 
   /// `allocate` makes an array of a dtype, sizes and strides. `share` gives DLPack's view of one.
+  /// `key` is None, or an array on the call's device that holds a seed and an offset.
   nb::list run(const nb::callable& allocate, const nb::callable& share, uintptr_t stream,
-               std::optional<std::pair<uint64_t, uint64_t>> random, bool wait) {
+               nb::handle key, bool wait) {
     nb::list results;
     std::vector<View> outputs;
     for (const View& spec : plan().output_specs(arguments_)) {
@@ -131,7 +131,7 @@ class Call {
       outputs.push_back(import(share(array)));
     }
     RunOptions options(Stream(device_, reinterpret_cast<void*>(stream)));
-    if (random) options.random = RandomKey{random->first, random->second};
+    if (!key.is_none()) options.random_in_memory = import_key(share(key));
     const auto scratch = static_cast<int64_t>(plan().workspace_bytes(arguments_));
     if (scratch > 0 && !is_simulated()) {
       options.workspace = import(share(allocate(u8, Integers{scratch}, Integers{1}))).data;
@@ -157,6 +157,15 @@ class Call {
       view.device = device_;
     }
     return view;
+  }
+
+  const RandomKey* import_key(nb::handle array) {
+    const View view = import(array);
+    if (view.device != device_ || view.dtype != i64 || view.sizes != Dims{2} ||
+        view.strides[0] != 1) {
+      fail("a random key must be two adjacent i64 on the device {}", device_.name());
+    }
+    return static_cast<const RandomKey*>(view.data);
   }
 
   Device device_;
@@ -217,11 +226,11 @@ void bind_running(nb::module_& module) {
       .def("updated", &Call::updated)
       .def("launches", &Call::launches)
       .def("save", [](const Call& call, const std::string& path) { call.plan().save(path); })
-      .def("run", &Call::run, "allocate"_a, "share"_a, "stream"_a, "random"_a.none(), "wait"_a,
+      .def("run", &Call::run, "allocate"_a, "share"_a, "stream"_a, "key"_a.none(), "wait"_a,
            nb::sig("def run(self, "
                    "allocate: collections.abc.Callable[[DType, list[int], list[int]], object], "
                    "share: collections.abc.Callable[[typing.Any], object], stream: int, "
-                   "random: tuple[int, int] | None, wait: bool) -> list[typing.Any]"));
+                   "key: object | None, wait: bool) -> list[typing.Any]"));
 
   module.def("empty", empty,
              nb::sig("def empty(dtype: DType, sizes: list[int], strides: list[int], "

@@ -124,7 +124,8 @@ void bind_tracing(nb::module_& module) {
   bind_size(module);
   nb::class_<Tensor>(module, "Tensor")
       .def_prop_ro("dtype", &Tensor::dtype)
-      .def_prop_ro("shape", &Tensor::shape);
+      .def_prop_ro("shape", &Tensor::shape)
+      .def_prop_ro("is_scalar", &Tensor::is_scalar);
   bind_op_table(module);
 }
 

@@ -1,4 +1,6 @@
 import copy
+import functools
+import inspect
 import os
 import runpy
 from pathlib import Path
@@ -72,6 +74,35 @@ def test_inputs_are_mutated_as_in_eager(compiled, function):
     assert_close(ours, theirs)
 
 
+@pytest.mark.parametrize(
+    "overlapping",
+    [lambda x: (x[:4], x[:4]), lambda x: (x[:4], x[2:6]), lambda x: (x[2:6], x[:4])],
+)
+@pytest.mark.parametrize("overlap_first", [False, True])
+def test_inputs_that_overlap_in_some_calls_only(compiled, overlapping, overlap_first):
+    def function(a, b):
+        return a.mul_(2) + b
+
+    ours = compiled(function)
+
+    def check(pair_from):
+        x, y = torch.arange(8.0), torch.arange(8.0)
+        assert_close((ours(*pair_from(x)), x), (function(*pair_from(y)), y))
+
+    first, later = [lambda x: (x[:4], x[4:]), overlapping][:: -1 if overlap_first else 1]
+    check(first)
+    with pytest.warns(UserWarning, match="shares memory"):
+        check(later)
+
+
+@pytest.mark.filterwarnings("error:a mutated argument")
+def test_harmless_sharing_stays_compiled(compiled):
+    function = compiled(lambda total, a, b: total.add_(a * b))
+    function(torch.zeros(4), torch.ones(4), torch.ones(4))
+    x = torch.arange(9.0)
+    assert function(x[:4], x[4:8], x[5:]).tolist() == [20, 31, 44, 59]
+
+
 def test_outputs_have_the_strides_and_aliasing_of_eager(compiled):
     def function(x):
         y = x.permute(2, 0, 1).relu()
@@ -141,6 +172,31 @@ def test_an_index_outside_its_axis_raises(compiled, index):
 def test_an_unknown_option_is_refused():
     with pytest.raises(Exception, match="unknown options"):
         torch.compile(torch.sin, backend="polywell", options={"devcie": "sim"})(torch.ones(1))
+
+
+@pytest.mark.parametrize("mode", torch._inductor.list_mode_options())
+def test_each_mode_compiles(mode):
+    torch.compiler.reset()
+    with polywell.torch.record() as report:
+        assert torch.compile(lambda x: x + 1, backend="polywell", mode=mode)(torch.ones(1)) == 2
+    assert report.graphs[0].launches == 1
+
+
+def test_an_unknown_mode_is_refused():
+    with pytest.raises(Exception, match="unknown mode 'fastest'"):
+        torch.compile(torch.sin, backend="polywell", mode="fastest")(torch.ones(1))
+
+
+def test_a_name_labels_the_report():
+    torch.compiler.reset()
+    # Only newer releases of torch.compile have the parameter.
+    if "name" in inspect.signature(torch.compile).parameters:
+        flags = {"backend": "polywell", "name": "block"}
+    else:
+        flags = {"backend": functools.partial(polywell.torch.backend, name="block")}
+    with polywell.torch.record() as report:
+        torch.compile(lambda x: x + 1, **flags)(torch.ones(1))
+    assert str(report).startswith("block, inference: 1 nodes fused")
 
 
 def test_the_example():

@@ -131,10 +131,10 @@ def test_every_sample_on_the_cpu(name, dtype, tally):
 @pytest.mark.long
 @pytest.mark.parametrize("name", list(filter(is_differentiable, NAMES)))
 def test_some_gradients_on_the_cpu(name, tally):
-    check_op(name, torch.float32, "cpu", tally, at_most=3, gradients=True)
+    assert check_op(name, torch.float32, "cpu", tally, at_most=3, gradients=True)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", NAMES)
 def test_some_samples_on_the_simulator(name, tally):
-    check_op(name, dtypes_of(name)[0], "sim", tally, at_most=3)
+    assert check_op(name, dtypes_of(name)[0], "sim", tally, at_most=3)

@@ -2,28 +2,41 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import sympy
+import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._inductor import list_mode_options
 from torch.fx import Graph, GraphModule, Node
 
 from polywell import _core
 from polywell._arrays import device_named
+from polywell.torch import draws, metadata
+from polywell.torch.aliasing import guard_overlaps
 from polywell.torch.decompositions import decompositions
 from polywell.torch.partition import Region, partition
-from polywell.torch.region import CompiledRegion, op_name
+from polywell.torch.region import CompiledRegion, materialized, op_name
 from polywell.torch.report import GraphReport, publish
 from polywell.torch.support import Support
 
 
 def backend(
-    module: GraphModule, example_inputs: list[Any], options: dict[str, str] | None = None
+    module: GraphModule,
+    example_inputs: list[Any],
+    options: dict[str, str] | None = None,
+    mode: str | None = None,
+    name: str | None = None,
 ) -> Callable[..., Any]:
-    """The options {"device": "sim", "arch": "sm_90"} run CUDA kernels on CPU tensors."""
+    """The options {"device": "sim", "arch": "sm_90"} run CUDA kernels on CPU tensors.
+
+    Each of torch.compile's modes compiles as the default does. The name labels the reports.
+    """
     options = options or {}
     if unknown := sorted(set(options) - {"device", "arch"}):
         raise _core.Error(f"unknown options {unknown}; Polywell takes 'device' and 'arch'")
@@ -31,29 +44,48 @@ def backend(
         raise _core.Error(
             "the only 'device' is 'sim', and 'arch' needs it; tensors decide the rest"
         )
+    if mode and mode not in list_mode_options():
+        raise _core.Error(f"unknown mode {mode!r}; torch.compile has {list(list_mode_options())}")
 
-    return aot_autograd(**aot_settings(options))(module, example_inputs)
+    with draws.keeping_dead_draws():
+        compiled = aot_autograd(**aot_settings(options, name))(module, example_inputs)
+    return guard_overlaps(compiled, module, example_inputs)
 
 
-def aot_settings(options: dict[str, str]) -> dict[str, Any]:
+def aot_settings(options: dict[str, str], name: str | None = None) -> dict[str, Any]:
     def compiler(kind: str) -> Callable[..., Any]:
-        return lambda graph, inputs: _compile_graph(graph, kind, options)
+        return lambda graph, inputs: _compile_graph(graph, GraphReport(kind, name=name), options)
 
     return {
         "fw_compiler": compiler("forward"),
         "bw_compiler": compiler("backward"),
         "inference_compiler": compiler("inference"),
         "decompositions": decompositions(),
-        "partition_fn": min_cut_rematerialization_partition,
+        "partition_fn": _part_forward_from_backward,
         "keep_inference_input_mutations": True,
     }
 
 
-def _compile_graph(module: GraphModule, kind: str, options: dict[str, str]) -> Callable[..., Any]:
+def _part_forward_from_backward(joint: GraphModule, inputs: Any, **details: Any) -> Any:
+    # The subgraph of a higher-order op comes without inputs. It stays with PyTorch.
+    if inputs:
+        draws.add_keys(joint.graph, is_joint=True)
+    with draws.keeping_dead_draws(False):
+        return min_cut_rematerialization_partition(joint, inputs, **details)
+
+
+def _compile_graph(
+    module: GraphModule, report: GraphReport, options: dict[str, str]
+) -> Callable[..., Any]:
     """Takes a functional graph of ATen ops. The result empties its list of arguments."""
-    support = Support(module.graph)
-    rewriter = _Rewriter(module.graph, support, GraphReport(kind), options)
-    for step in partition(module.graph, support, is_backward=kind == "backward"):
+    graph = copy.deepcopy(module.graph)  # AOTAutograd may use its own again.
+    keys = draws.keys_of(graph) if report.kind == "forward" else draws.add_keys(graph)
+    if report.kind == "inference":
+        draws.drop_dead_draws(graph)
+    draws.mark_changes_of_key(graph)
+    support = Support(graph)
+    rewriter = _Rewriter(graph, keys, support, report, options)
+    for step in partition(graph, support, is_backward=report.kind == "backward"):
         if isinstance(step, Region):
             rewriter.add_region(step)
         else:
@@ -70,7 +102,12 @@ def _compile_graph(module: GraphModule, kind: str, options: dict[str, str]) -> C
 
 class _Rewriter:
     def __init__(
-        self, source: Graph, support: Support, report: GraphReport, options: dict[str, str]
+        self,
+        source: Graph,
+        keys: list[Node],
+        support: Support,
+        report: GraphReport,
+        options: dict[str, str],
     ) -> None:
         self.graph = Graph()
         self._support = support
@@ -80,11 +117,17 @@ class _Rewriter:
 
         # With the caller's list emptied, each saved activation is freed after its last use.
         arguments = self.graph.placeholder("arguments")
+        given = [node for node in source.find_nodes(op="placeholder") if node not in keys]
         self._values = {
             node: self.graph.call_function(operator.getitem, (arguments, k))
-            for k, node in enumerate(source.find_nodes(op="placeholder"))
+            for k, node in enumerate(given)
         }
         self.graph.call_method("clear", (arguments,))
+        for node in filter(_is_plain_gradient, given):
+            self._values[node] = self.graph.call_function(materialized, (self._values[node],))
+        for key in keys:
+            device = metadata.value_of(key).device
+            self._values[key] = self.graph.call_function(draws.draw_key, (device,))
 
     def add_node(self, node: Node) -> None:
         self._values[node] = self.graph.node_copy(node, self._value)
@@ -98,20 +141,19 @@ class _Rewriter:
         self._report.regions.append(compiled)
         self._fused.update(region.nodes, region.copies)
 
-        arguments = [self._value(node) for node in region.inputs]
-        for source in map(self._support.symbols.__getitem__, compiled.symbols):
-            value = self._values[source.argument]
-            if source.axis is not None:
-                value = self.graph.call_method("size", (value, source.axis))
-            arguments.append(value)
+        arguments = (
+            [self._value(node) for node in region.inputs],
+            region.key and self._value(region.key),
+            [self._integer(expression) for expression in compiled.integers],
+        )
         # FX wants a function, to name in the code that it generates.
         function = functools.update_wrapper(lambda *values: compiled(*values), compiled.__call__)
         function.__name__ = function.__qualname__ = compiled.name
-        results = self.graph.call_function(function, tuple(arguments))
+        results = self.graph.call_function(function, arguments)
         for k, node in enumerate(region.outputs):
             self._values[node] = self.graph.call_function(operator.getitem, (results, k))
-        for copy in region.copies:
-            self._values[copy] = self._values[copy.all_input_nodes[0]]
+        for node in region.copies:
+            self._values[node] = self._values[node.all_input_nodes[0]]
 
     def finish_report(self) -> GraphReport:
         for node in self._fused | set(self._values):
@@ -126,7 +168,32 @@ class _Rewriter:
         return self._report
 
     def _value(self, node: Node) -> Node:
-        if node not in self._values:
-            assert self._support.kinds[node] == "view"
-            self.add_node(node)
+        """PyTorch makes a view from its base when it is first needed."""
+        missing = []
+        view = node
+        while view not in self._values:
+            assert self._support.kinds[view] == "view"
+            missing.append(view)
+            view = view.all_input_nodes[0]
+        for view in reversed(missing):
+            self.add_node(view)
         return self._values[node]
+
+    def _integer(self, expression: sympy.Expr) -> Any:
+        symbols = {}
+        for symbol in expression.free_symbols:
+            source = self._support.symbols[symbol]
+            symbols[symbol] = self._values[source.argument]
+            if source.axis is not None:
+                symbols[symbol] = self.graph.call_method("size", (symbols[symbol], source.axis))
+        return metadata.evaluate(expression, symbols, self.graph.call_function)
+
+
+def _is_plain_gradient(argument: Node) -> bool:
+    """Whether it was traced without lazy flags. No guard keeps a real gradient from having them."""
+    value = metadata.value_of(argument)
+    return (
+        argument.name.startswith("tangents")
+        and isinstance(value, torch.Tensor)
+        and not (value.is_neg() or value.is_conj())
+    )

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from polywell.torch.lowering import RULES, aten, prims
+from polywell.torch.lowering import KEYED, RULES, aten, prims
 
 _DECOMPOSED = """
     native_layer_norm native_layer_norm_backward native_group_norm_backward
@@ -41,6 +41,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         for op, decompose in torch._decomp.decomposition_table.items()
         if isinstance(op, OpOverload)
         and op not in RULES
+        and op not in KEYED
         and (op.overloadpacket in named or _is_composite_pointwise(op))
     }
 

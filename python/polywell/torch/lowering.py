@@ -1,7 +1,8 @@
 """What each ATen op means in Polywell's ops.
 
 A rule takes the result that PyTorch expects, then the op's arguments in the order of its schema.
-It need not convert its result to the expected dtype.
+It need not convert its result to the expected dtype. A symbolic integer arrives as a Size, or as a
+scalar Tensor if the op only calculates with it.
 """
 
 from __future__ import annotations
@@ -12,10 +13,13 @@ from typing import Any
 
 import torch
 from torch._ops import OpOverload, OpOverloadPacket
+from torch.fx.experimental.symbolic_shapes import statically_known_true as is_known
 
 from polywell import _core, ops
 from polywell._core import DType, Size
 from polywell._tensor import Tensor, call
+from polywell.torch import dtypes
+from polywell.torch.metadata import value_of
 
 aten: Any = torch.ops.aten
 prims: Any = torch.ops.prims
@@ -23,6 +27,9 @@ prims: Any = torch.ops.prims
 # These say where and how a result is stored, which its expected strides already do.
 _STORAGE_ARGUMENTS = {"layout", "device", "pin_memory", "memory_format", "non_blocking"}
 _STORAGE_ARGUMENTS |= {"requires_grad", "generator", "sparse_grad"}
+# Here PyTorch refuses a number that an integer result cannot hold. Polywell does so only of a Size.
+_CHECKED_ARGUMENTS = {"fill_value", "value", "s", "alpha", "exponent", "min", "max"}
+_NARROW_INTEGERS = {torch.uint8, torch.int8, torch.int16, torch.int32}
 
 
 @dataclass(frozen=True)
@@ -38,9 +45,47 @@ class Rule:
     kind: str = "compute"
     # Given the arguments as fake tensors: why this call must stay with PyTorch, or None.
     objection: Callable[..., str | None] | None = None
+    # Given the arguments, with nodes for tensors: others that mean the same.
+    simplify: Callable[..., list[Any]] | None = None
+    promotes: bool = False  # Whether integer tensors may turn into floats.
+    is_foreach: bool = False  # Whether it applies to each position of the lists.
+    # Parameters that are numbers although the schema has them as sizes, and the reverse.
+    numbers: tuple[str, ...] = ()
+    sizes: tuple[str, ...] = ()
+
+    def calculates_with(self, parameter: Any, results: list[torch.Tensor]) -> bool:
+        """Whether an integer may come as a run-time scalar, and need not be a Size."""
+        is_checked = parameter.name in _CHECKED_ARGUMENTS and any(
+            result.dtype in _NARROW_INTEGERS for result in results
+        )
+        if is_checked or parameter.name in self.sizes:
+            return False
+        kind = str(parameter.type)
+        return parameter.name in self.numbers or "number" in kind or "Tensor" in kind
+
+    def apply(self, wanted: list[Expected], operands: list[Any]) -> Tensor | list[Tensor]:
+        if not self.is_foreach:
+            return self._apply_once(wanted, operands)
+        return [
+            self._apply_once([out], [x[k] if isinstance(x, list) else x for x in operands])
+            for k, out in enumerate(wanted)
+        ]
+
+    def _apply_once(self, wanted: list[Expected], operands: list[Any]) -> Any:
+        if self.promotes:
+            operands = dtypes.promote(operands, wanted[0].dtype)
+        result = self.lower(wanted[0], *operands)
+        if isinstance(result, Tensor):
+            return dtypes.convert(result, wanted[0].dtype)
+        return [dtypes.convert(x, out.dtype) for x, out in zip(result, wanted, strict=True)]
 
 
 RULES: dict[OpOverload, Rule] = {}
+
+
+def parameters_of(op: OpOverload) -> list[Any]:
+    """Those that a rule takes."""
+    return [each for each in op._schema.arguments if each.name not in _STORAGE_ARGUMENTS]
 
 
 def bind(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
@@ -65,18 +110,20 @@ def rule(*targets: Any, **traits: Any) -> Callable[[Callable[..., Any]], Callabl
     return register
 
 
-def _adopt(overload: OpOverload, name: str, op: _core.OpDescription) -> None:
+def _adopt(overload: OpOverload, op: _core.OpDescription, is_foreach: bool = False) -> None:
     """Maps an ATen op to one of the op table, if that has all of its parameters."""
     ours = [parameter.name for parameter in op.parameters]
-    theirs = overload._schema.arguments
+    theirs = parameters_of(overload)
     if len(theirs) > len(ours) or not overload._schema.returns:
         return
     names = [each.name if each.kwarg_only else ours[k] for k, each in enumerate(theirs)]
     if set(names) <= set(ours):
         RULES[overload] = Rule(
             lambda _, *values: call(
-                name, **{n: v for n, v in zip(names, values, strict=True) if v is not None}
-            )
+                op.name, **{n: v for n, v in zip(names, values, strict=True) if v is not None}
+            ),
+            promotes=True,
+            is_foreach=is_foreach,
         )
 
 
@@ -87,11 +134,11 @@ def _adopt_pointwise_ops() -> None:
         for name in (op.name, *op.aliases):
             for overload in _overloads(name):
                 if torch.Tag.pointwise in overload.tags:
-                    _adopt(overload, name, op)
+                    _adopt(overload, op)
         for overload in _overloads(f"_foreach_{op.name}"):
             # There, a tensor holds one number for each position of the lists.
             if not (op.name.startswith("addc") and overload._overloadname == "Tensor"):
-                _adopt(overload, f"foreach_{op.name}", op)
+                _adopt(overload, op, is_foreach=True)
 
 
 def _same_as(op: str, *targets: Any, **traits: Any) -> None:
@@ -99,11 +146,18 @@ def _same_as(op: str, *targets: Any, **traits: Any) -> None:
 
 
 _adopt_pointwise_ops()
-_same_as("floor_divide", aten.floor_divide.default, aten.floor_divide.Scalar)
+_same_as("floor_divide", aten.floor_divide.default, aten.floor_divide.Scalar, promotes=True)
 _same_as("gelu", aten.gelu.default)
 _same_as("hardswish", aten.hardswish.default)
 _same_as("bitwise_left_shift", aten.__lshift__.Tensor, aten.__lshift__.Scalar)
 _same_as("bitwise_right_shift", aten.__rshift__.Tensor, aten.__rshift__.Scalar)
+
+
+@rule(aten.pow.Scalar, promotes=True)
+@rule(aten._foreach_pow.ScalarAndTensor, promotes=True, is_foreach=True)
+def _power_of_a_number(out: Expected, base: Any, exponent: Tensor) -> Tensor:
+    """Unlike other numbers, it is rounded to a narrow dtype first."""
+    return ops.pow(ops.cast(base, out.dtype), exponent)
 
 
 # Copies and conversions.
@@ -116,6 +170,7 @@ def _itself(_: Expected, x: Tensor, *ignored: Any) -> Tensor:
 
 
 @rule(aten.copy.default, aten.fill.Tensor)
+@rule(aten._foreach_copy.default, is_foreach=True)
 def _copy(out: Expected, _: Tensor, source: Tensor) -> Tensor:
     return ops.expand(source, out.shape)
 
@@ -169,12 +224,27 @@ _same_as("repeat", aten.repeat.default)
 _same_as("stack", aten.stack.default)
 _same_as("tril", aten.tril.default)
 _same_as("triu", aten.triu.default)
-rule(aten.roll.default)(lambda _, x, shifts, dims: ops.roll(x, shifts, dims or None))
 rule(aten.constant_pad_nd.default)(lambda _, x, pad, value: ops.pad(x, pad, "constant", value))
 for _mode, _prefix in (("reflect", "reflection"), ("replicate", "replication")):
     rule(*(getattr(aten, f"{_prefix}_pad{rank}d").default for rank in (1, 2, 3)))(
         lambda _, x, pad, mode=_mode: ops.pad(x, pad, mode)
     )
+
+
+def _within_one_turn(x: Any, shifts: list[Any], dims: list[int]) -> list[Any]:
+    """A shift that is known only at run time may be any integer, but travels as a size."""
+    tensor = value_of(x)
+    extents = [tensor.shape[dim] for dim in dims] if dims and tensor.ndim else [tensor.numel()]
+    shorter = [
+        shift % extent if isinstance(shift, torch.SymInt) and not is_known(extent == 0) else shift
+        for shift, extent in zip(shifts, extents, strict=True)
+    ]
+    return [x, shorter, dims]
+
+
+@rule(aten.roll.default, simplify=_within_one_turn)
+def _roll(_: Expected, x: Tensor, shifts: list[Any], dims: list[int]) -> Tensor:
+    return ops.roll(x, shifts, dims or None)
 
 
 @rule(aten.cat.default)
@@ -208,13 +278,13 @@ def _slice_scatter(
         return pad_axis(values, dim, before, x.shape[dim] - before - count * step)
 
     inside = spread(ops.ones_like(source, dtype=DType.boolean))
-    return ops.where(inside, spread(ops.cast(source, out.dtype)), x)
+    return ops.where(inside, spread(dtypes.convert(source, out.dtype)), x)
 
 
 @rule(aten.select_scatter.default)
 def _select_scatter(out: Expected, x: Tensor, source: Tensor, dim: int, index: Any) -> Tensor:
     chosen = _positions(x, dim) == (index + x.shape[dim] if index < 0 else index)
-    return ops.where(chosen, ops.unsqueeze(ops.cast(source, out.dtype), dim), x)
+    return ops.where(chosen, ops.unsqueeze(dtypes.convert(source, out.dtype), dim), x)
 
 
 # Indexing.
@@ -226,9 +296,8 @@ rule(aten.embedding.default)(lambda _, table, ids, *ignored: ops.embedding(ids, 
 
 
 def _not_one_per_row(x: Any, dim: int, index: Any, value: Any) -> str | None:
-    same = torch.fx.experimental.symbolic_shapes.statically_known_true
     fits = x.ndim == index.ndim > 0 and all(
-        same(index.shape[k] == (1 if k == dim % x.ndim else x.shape[k])) for k in range(x.ndim)
+        is_known(index.shape[k] == (1 if k == dim % x.ndim else x.shape[k])) for k in range(x.ndim)
     )
     return None if fits else "it does not write exactly one element of each row"
 
@@ -271,7 +340,12 @@ def _index(out: Expected, x: Tensor, indices: list[Tensor | None]) -> Tensor:
 
 
 def _filled_with(position: int) -> Callable[..., Tensor]:
-    return lambda out, *values: ops.full(out.shape, values[position], dtype=out.dtype)
+    def lower(out: Expected, *values: Any) -> Tensor:
+        # The conversion of the result knows how this PyTorch overflows.
+        dtype = DType.f32 if out.dtype == DType.f8e4m3 else out.dtype
+        return ops.full(out.shape, values[position], dtype=dtype)
+
+    return lower
 
 
 rule(aten.scalar_tensor.default, kind="source")(_filled_with(0))
@@ -293,7 +367,7 @@ def _ones(out: Expected, *ignored: Any) -> Tensor:
 
 def _arange(out: Expected, start: Any = 0, step: Any = 1) -> Tensor:
     steps = ops.arange(out.shape[0])
-    if not out.dtype.name.startswith(("f", "bf")):
+    if not dtypes.is_float(out.dtype):
         start, step = (int(x) if isinstance(x, float) else x for x in (start, step))
     if isinstance(start, float) or isinstance(step, float):
         steps = ops.cast(steps, DType.f64)
@@ -303,7 +377,9 @@ def _arange(out: Expected, start: Any = 0, step: Any = 1) -> Tensor:
 rule(aten.arange.default, kind="source")(lambda out, end, dtype: _arange(out))
 rule(aten.arange.start, kind="source")(lambda out, start, end, dtype: _arange(out, start))
 rule(aten.arange.start_step, kind="source")(lambda out, a, b, step, dtype: _arange(out, a, step))
-rule(prims.iota.default, kind="source")(lambda out, n, a, step, dtype: _arange(out, a, step))
+rule(prims.iota.default, kind="source", numbers=("start", "step"))(
+    lambda out, n, a, step, dtype: _arange(out, a, step)
+)
 
 
 @rule(aten.eye.default, aten.eye.m, kind="source")
@@ -311,24 +387,48 @@ def _eye(out: Expected, *ignored: Any) -> Tensor:
     return ops.eye(out.shape[0], out.shape[1], dtype=out.dtype)
 
 
-# Random numbers.
+# Random numbers. The rules are for keyed forms of ATen's ops, which `draws` puts in their place.
+
+KEYED: dict[OpOverload, OpOverload] = {}
 
 
-@rule(aten.rand.default, aten.rand_like.default, kind="random")
-def _rand(out: Expected, *ignored: Any) -> Tensor:
-    return ops.rand(out.shape, dtype=out.dtype)
+def _keyed(op: OpOverload) -> OpOverload:
+    """An op like this one, but pure: it takes a key, and the number of its first draw."""
+    name, _, parameters = str(op._schema).removeprefix("aten::").partition("(")
+    torch.library.define(f"polywell::{name}", f"(Tensor key, int first_draw, {parameters}")
+    KEYED[op] = getattr(getattr(torch.ops.polywell, op._opname), op._overloadname)
+    torch.library.register_fake(KEYED[op], lambda key, first, *args, **kwargs: op(*args, **kwargs))
+    return KEYED[op]
 
 
-@rule(aten.randn.default, aten.randn_like.default, kind="random")
-def _randn(out: Expected, *ignored: Any) -> Tensor:
-    return ops.randn(out.shape, dtype=out.dtype)
+def _random_rule(*targets: OpOverload, lower: Callable[..., Any]) -> None:
+    rule(*map(_keyed, targets), kind="random", numbers=("low", "high"))(
+        lambda out, key, first, *values: lower(out, {"first_draw": first}, *values)
+    )
 
 
-rule(aten.randint.default, kind="random")(lambda out, high, *_: ops.randint(0, high, out.shape))
-rule(aten.randint.low, kind="random")(lambda out, low, high, *_: ops.randint(low, high, out.shape))
-rule(aten.bernoulli.p, kind="random")(lambda out, _, p: ops.rand(out.shape) < p)
-rule(aten.native_dropout.default, kind="random")(
-    lambda _, x, p, train: ops.native_dropout(x, p, train is not False)
+_random_rule(
+    aten.rand.default,
+    aten.rand_like.default,
+    lower=lambda out, place, *_: ops.rand(out.shape, dtype=out.dtype, **place),
+)
+_random_rule(
+    aten.randn.default,
+    aten.randn_like.default,
+    lower=lambda out, place, *_: ops.randn(out.shape, dtype=out.dtype, **place),
+)
+_random_rule(
+    aten.randint.default,
+    lower=lambda out, place, high, *_: ops.randint(0, high, out.shape, **place),
+)
+_random_rule(
+    aten.randint.low,
+    lower=lambda out, place, low, high, *_: ops.randint(low, high, out.shape, **place),
+)
+_random_rule(aten.bernoulli.p, lower=lambda out, place, x, p: ops.rand(out.shape, **place) < p)
+_random_rule(
+    aten.native_dropout.default,
+    lower=lambda out, place, x, p, train: ops.native_dropout(x, p, train is not False, **place),
 )
 
 
@@ -353,7 +453,7 @@ for _name in ("max", "min", "any", "all"):
 for _name in ("argmax", "argmin"):
     _same_as(_name, getattr(aten, _name).default, kind="reduction")
 for _name in ("amax", "amin", "logsumexp"):
-    rule(getattr(aten, _name).default, kind="reduction")(
+    rule(getattr(aten, _name).default, kind="reduction", promotes=True)(
         lambda _, x, dim, keepdim, op=_name: call(op, x, dim or None, keepdim)
     )
 for _name in ("any", "all"):
@@ -361,7 +461,7 @@ for _name in ("any", "all"):
         lambda _, x, dim, keepdim, op=_name: x != 0 if dim == [] else call(op, x, dim, keepdim)
     )
 for _name in ("var", "std", "var_mean", "std_mean"):
-    rule(getattr(aten, _name).correction, kind="reduction")(
+    rule(getattr(aten, _name).correction, kind="reduction", sizes=("correction",))(
         lambda _, x, dim, correction, keepdim, op=_name: call(
             op, x, dim or None, keepdim=keepdim, correction=correction
         )

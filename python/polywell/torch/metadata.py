@@ -13,12 +13,17 @@ import torch
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
-from polywell._core import Size
 
-_SIZE_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "Add": lambda *terms: functools.reduce(operator.add, terms),
-    "Mul": lambda *factors: functools.reduce(operator.mul, factors),
-    "Pow": lambda base, exponent: math.prod([base] * int(exponent)),
+def _power(base: Any, exponent: int) -> Any:
+    """By products, which keep a Size symbolic."""
+    return math.prod([base] * exponent)
+
+
+# By the name of SymPy's or PyTorch's class. Each is folded over any number of operands.
+_SIZE_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "Add": operator.add,
+    "Mul": operator.mul,
+    "Pow": _power,
     "FloorDiv": operator.floordiv,
     "CleanDiv": operator.floordiv,
     "Mod": operator.mod,
@@ -54,14 +59,19 @@ def can_evaluate(expression: sympy.Expr, symbols: Mapping[sympy.Symbol, object])
     )
 
 
-def evaluate(expression: sympy.Expr, symbols: Mapping[sympy.Symbol, Size]) -> Size | int:
+def evaluate(
+    expression: sympy.Expr,
+    symbols: Mapping[sympy.Symbol, Any],
+    apply: Callable[[Callable[..., Any], tuple[Any, Any]], Any] = lambda f, pair: f(*pair),
+) -> Any:
+    """With a graph's `call_function` as `apply`, and nodes for the symbols, it builds nodes."""
     if expression.is_Integer:
         return int(expression)
     if expression.is_Symbol:
         return symbols[expression]
-    parts = [evaluate(part, symbols) for part in expression.args]
-    result: Size | int = _SIZE_FUNCTIONS[type(expression).__name__](*parts)
-    return result
+    function = _SIZE_FUNCTIONS[type(expression).__name__]
+    parts = [evaluate(part, symbols, apply) for part in expression.args]
+    return functools.reduce(lambda *pair: apply(function, pair), parts)
 
 
 def memory_order(tensor: torch.Tensor) -> list[int] | None:

@@ -9,14 +9,18 @@ it from its base, which takes no kernel and gives exactly the aliasing that auto
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import torch
 from torch.fx import Graph, Node
 
-from polywell.torch.metadata import is_symbolic_number, tensors_of
-from polywell.torch.support import Support
+from polywell.torch.draws import change_of_key
+from polywell.torch.metadata import is_symbolic_number, tensors_of, value_of
+from polywell.torch.support import Support, tensor_objection
+
+# A view that takes more ops than this to trace is traced by one region only. Otherwise each step of
+# a recurrence would trace the whole `unbind` of a sequence, or all the slices before its own.
+_MOST_OPS_TO_RETRACE = 32
 
 
 @dataclass
@@ -26,6 +30,7 @@ class Region:
     inputs: list[Node]
     outputs: list[Node]
     copies: list[Node] = field(default_factory=list)  # Of values into the graph's arguments.
+    key: Node | None = None  # Of its random ops.
 
 
 def partition(graph: Graph, support: Support, is_backward: bool) -> list[Node | Region]:
@@ -33,9 +38,10 @@ def partition(graph: Graph, support: Support, is_backward: bool) -> list[Node | 
     return _Partitioner(graph, support, is_backward).steps()
 
 
-def _mutates(node: Node) -> bool:
+def _is_barrier(node: Node) -> bool:
+    """Whether none of Polywell's nodes may move past it."""
     schema = getattr(node.target, "_schema", None)
-    return schema is not None and bool(schema.is_mutable)
+    return node.target is change_of_key or (schema is not None and bool(schema.is_mutable))
 
 
 def _may_alias(node: Node) -> bool:
@@ -50,45 +56,53 @@ class _Partitioner:
         self.nodes = [node for node in graph.nodes if self.kinds.get(node) != "view"]
         self.kept = [n for n in self.nodes if n not in self.kinds and n.op != "placeholder"]
         self.number = {node: k + 1 for k, node in enumerate(self.kept)}
+        self._look_through_views(graph)
+        self.traced_views: set[Node] = set()  # The costly ones that some region has traced.
         self.gap: dict[Node, int] = {}
         self._place(self._earliest_gaps(), is_backward)
 
-    def _producers(self, node: Node) -> Iterator[Node]:
-        for operand in node.all_input_nodes:
-            if self.kinds.get(operand) == "view":
-                yield from self._producers(operand)
-            elif not is_symbolic_number(operand):
-                yield operand
-
-    def _readers(self, node: Node) -> Iterator[Node]:
-        for user in node.users:
-            yield from self._readers(user) if self.kinds.get(user) == "view" else [user]
+    def _look_through_views(self, graph: Graph) -> None:
+        self.base: dict[Node, Node] = {}
+        self.ops_to_trace: dict[Node, int] = {}  # From a view's base to the view.
+        self.producers: dict[Node, list[Node]] = {}
+        self.readers: dict[Node, list[Node]] = defaultdict(list)
+        for node in graph.nodes:
+            operands = [each for each in node.all_input_nodes if not is_symbolic_number(each)]
+            bases = [self.base.get(each, each) for each in operands]
+            if self.kinds.get(node) == "view":
+                self.base[node] = bases[0]
+                before = self.ops_to_trace.get(operands[0], 0)
+                self.ops_to_trace[node] = before + len(tensors_of(node))
+            else:
+                self.producers[node] = bases
+                for base in bases:
+                    self.readers[base].append(node)
 
     def _deadline(self, reader: Node) -> int:
         return self.gap[reader] if reader in self.kinds else self.number[reader] - 1
 
     def _earliest_gaps(self) -> dict[Node, int]:
         earliest: dict[Node, int] = {}
-        last_mutation = 0
+        last_barrier = 0
         for node in self.nodes:
             if node in self.kinds:
-                earliest[node] = max([last_mutation, *(earliest[p] for p in self._producers(node))])
+                earliest[node] = max([last_barrier, *(earliest[p] for p in self.producers[node])])
             else:
                 earliest[node] = self.number.get(node, 0)
-                last_mutation = earliest[node] if _mutates(node) else last_mutation
+                last_barrier = earliest[node] if _is_barrier(node) else last_barrier
         return earliest
 
     def _place(self, earliest: dict[Node, int], is_backward: bool) -> None:
         limit = len(self.kept) - 1
         for node in reversed(self.nodes):
             if node not in self.kinds:
-                limit = self.number[node] - 1 if _mutates(node) else limit
+                limit = self.number[node] - 1 if _is_barrier(node) else limit
                 continue
-            readers = list(self._readers(node))
+            readers = self.readers[node]
             latest = min([limit, *map(self._deadline, readers)])
             # A weight's cast, or what backward recomputes, would only hold memory if made early.
             waits = earliest[node] == 0 and (
-                is_backward or not any(each in self.kinds for each in self._producers(node))
+                is_backward or not any(each in self.kinds for each in self.producers[node])
             )
             if self.kinds[node] == "reduction" and not waits:
                 late = False  # Its result is cheaper to keep than its operand.
@@ -109,57 +123,77 @@ class _Partitioner:
         if not (isinstance(argument, Node) and argument.op == "placeholder" and source in self.gap):
             return False
         old, new = tensors_of(argument)[0], tensors_of(source)[0]
-        return (old.device, old.dtype) == (new.device, new.dtype) and all(
+        if (old.device, old.dtype) != (new.device, new.dtype) or tensor_objection(old):
+            return False
+        return all(
             self._deadline(reader) <= self.gap[source]
             if reader in self.kinds
             else self.number[reader] <= self.gap[source] and not _may_alias(reader)
-            for reader in self._readers(argument)
+            for reader in self.readers[argument]
             if reader is not copy
+        )
+
+    def _is_free(self, node: Node) -> bool:
+        return self.kinds.get(node) == "source" and not self.producers[node]
+
+    def _is_traced_by_reader(self, node: Node, updated: set[Node]) -> bool:
+        """Whether a region that reads the node computes it, and does not take it as an input."""
+        if node not in self.base:
+            return self._is_free(node)
+        return (
+            node.args[0] not in self.traced_views
+            or not isinstance(value_of(node), torch.Tensor)
+            or self.base[node] in updated  # An input may not overlap one that is written.
+            or self._is_free(self.base[node])
         )
 
     def _region(self, device: torch.device, members: list[Node], copies: list[Node]) -> Region:
         inside = set(members)
-        inputs: dict[Node, None] = {copy.all_input_nodes[0]: None for copy in copies}
+        updated = {copy.all_input_nodes[0] for copy in copies}
+        inputs = set(updated)
+        key = next((n.all_input_nodes[0] for n in members if self.kinds[n] == "random"), None)
         pending = list(members)
         while pending:
             for operand in pending.pop().all_input_nodes:
-                if operand in inside or is_symbolic_number(operand):
+                if operand in inside or operand is key or is_symbolic_number(operand):
                     continue
-                if self.kinds.get(operand) == "view" or self._is_free(operand):
+                if self._is_traced_by_reader(operand, updated):
                     inside.add(operand)
                     pending.append(operand)
                 else:
-                    inputs[operand] = None
+                    inputs.add(operand)
+        self.traced_views.update(
+            node for node in inside if self.ops_to_trace.get(node, 0) > _MOST_OPS_TO_RETRACE
+        )
+        served = inside.union(copies)
 
         def is_needed_outside(node: Node) -> bool:
             return any(
-                reader not in inside
-                and reader not in copies
-                and not (reader in self.kinds and self._is_free(node))
-                for reader in self._readers(node)
+                reader not in served and not (reader in self.kinds and self._is_free(node))
+                for reader in self.readers[node]
             )
 
         in_order = self.order.__getitem__
         outputs = list(filter(is_needed_outside, members))
         return Region(
-            device, sorted(inside, key=in_order), sorted(inputs, key=in_order), outputs, copies
+            device, sorted(inside, key=in_order), sorted(inputs, key=in_order), outputs, copies, key
         )
-
-    def _is_free(self, node: Node) -> bool:
-        return self.kinds.get(node) == "source" and not any(self._producers(node))
 
     def steps(self) -> list[Node | Region]:
         members: dict[int, dict[torch.device, list[Node]]] = defaultdict(lambda: defaultdict(list))
         for node in self.nodes:
             if node in self.gap:
                 members[self.gap[node]][tensors_of(node)[0].device].append(node)
-        absorbed = {node: node.args[1] for node in self.kept if self._can_absorb(node)}
+        absorbed = set(filter(self._can_absorb, self.kept))
+        copies: dict[tuple[int, torch.device], list[Node]] = defaultdict(list)
+        for copy in sorted(absorbed, key=self.order.__getitem__):
+            argument, source = copy.all_input_nodes
+            copies[self.gap[source], tensors_of(argument)[0].device].append(copy)
 
         steps: list[Node | Region] = []
         for gap, node in enumerate(self.kept):
             for device, group in members[gap].items():
-                copies = [copy for copy, source in absorbed.items() if source in group]
-                region = self._region(device, group, copies)
+                region = self._region(device, group, copies[gap, device])
                 if region.outputs or region.copies:
                     steps.append(region)
             if node not in absorbed:

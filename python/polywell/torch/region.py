@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import operator
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import sympy
 import torch
 from torch.fx import Node
-from torch.utils._pytree import tree_leaves
 from torch.utils.dlpack import to_dlpack
 
 from polywell import _core, ops
 from polywell._tensor import Tensor, source_line
 from polywell.torch import metadata, tensors
-from polywell.torch.lowering import RULES, Expected, bind
-from polywell.torch.metadata import expression_of, tensors_of, value_of
+from polywell.torch.integers import Integers, Number
+from polywell.torch.lowering import RULES, Expected, bind, parameters_of
+from polywell.torch.metadata import tensors_of, value_of
 from polywell.torch.partition import Region
 from polywell.torch.support import Support
 
@@ -25,70 +26,66 @@ def op_name(node: Node) -> str:
     return str(getattr(node.target, "overloadpacket", node.target).__name__)
 
 
+def materialized(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor with its values in memory: not negated, conjugated or all zero by a flag."""
+    is_lazy = tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
+    return tensor.clone() if is_lazy else tensor
+
+
+@dataclass(frozen=True)
+class _Step:
+    """A node's operands and results, with Integers' stand-ins for what is symbolic."""
+
+    operands: list[Any]
+    results: list[tuple[torch.dtype, list[sympy.Expr]]]
+
+
 class CompiledRegion:
-    """Takes the region's inputs, then the value of each of `symbols`, and returns its outputs."""
+    """Takes the region's inputs, its key and the value of each of `integers`; gives its outputs."""
 
     def __init__(self, region: Region, support: Support, device: _core.Device) -> None:
         self._region = region
         self._device = device
-        kinds = {node: support.kinds[node] for node in region.nodes}
-        self._draws_random = "random" in kinds.values()
-        self.symbols = sorted(_symbols_in(region.nodes) - set(self._axes_by_symbol()), key=str)
+        self._integers = Integers([value_of(node) for node in region.inputs])
+        self._steps = {
+            node: _step_of(node, self._integers)
+            for node in region.nodes
+            if node.target is not operator.getitem
+        }
+        self.integers = self._integers.needed
 
-        computed = [op_name(node) for node, kind in kinds.items() if kind not in ("view", "part")]
+        computed = [op_name(n) for n in region.nodes if support.kinds[n] not in ("view", "part")]
         self.name = "_".join(["fused", *list(dict.fromkeys(n.strip("_") for n in computed))[:3]])
         self._fusion = _core.Fusion(self.name)
         self._compilations = 0
         self.launches: list[_core.Launch] | None = None  # Of the newest plan.
         self.graph_text = ""
 
-    def __call__(self, *arguments: Any) -> list[torch.Tensor]:
+    def __call__(
+        self, inputs: list[torch.Tensor], key: torch.Tensor | None, integers: list[int]
+    ) -> list[torch.Tensor]:
         home = self._region.device
-        count = len(self._region.inputs)
-        shared = [to_dlpack(tensor) for tensor in arguments[:count]]
-        # Only tensors have sizes, so each number travels in two that are empty: the lengths of
-        # their first axes differ by it, whatever its sign.
-        for number in arguments[count:]:
-            lengths = max(number, 0), max(-number, 0)
-            shared += [to_dlpack(torch.empty((length, 0), device=home)) for length in lengths]
+        shared = [to_dlpack(materialized(tensor)) for tensor in inputs]
+        for each in self._integers.arguments(integers, home) if integers else ():
+            shared.append(to_dlpack(each) if isinstance(each, torch.Tensor) else each)
 
         call = _core.Call(self._fusion, self._trace, shared, self._device)
         if self._compilations != self._fusion.compilations:
             self._compilations = self._fusion.compilations
             self.launches, self.graph_text = call.launches(), call.graph_text
-        return tensors.run(
-            call, home, tensors.draw_random_key(home) if self._draws_random else None
-        )
-
-    def _axes_by_symbol(self) -> dict[sympy.Symbol, tuple[int, int]]:
-        return {
-            expression_of(size): (position, axis)
-            for position, node in enumerate(self._region.inputs)
-            for axis, size in enumerate(value_of(node).shape)
-            if expression_of(size).is_Symbol
-        }
+        return tensors.run(call, home, key)
 
     def _trace(self, handles: list[_core.Tensor]) -> list[_core.Tensor]:
         region = self._region
         arguments = [Tensor(handle) for handle in handles]
-        values: dict[Node, Any] = dict(zip(region.inputs, arguments, strict=False))
-        sizes = {s: arguments[k].shape[axis] for s, (k, axis) in self._axes_by_symbol().items()}
-        carriers = iter(arguments[len(region.inputs) :])
-        for symbol in self.symbols:
-            sizes[symbol] = next(carriers).shape[0] - next(carriers).shape[0]
-        # Comparing tells Polywell all that PyTorch knows: which sizes are static, and which equal.
-        for node, tensor in values.items():
-            for actual, size in zip(tensor.shape, value_of(node).shape, strict=True):
-                expression = expression_of(size)
-                if metadata.can_evaluate(expression, sizes):
-                    if actual != metadata.evaluate(expression, sizes):
-                        raise _core.InternalError(f"{node} lacks the shape that it was traced with")
+        values = self._integers.bind(arguments) | dict(zip(region.inputs, arguments, strict=False))
+        values[region.key] = None  # The launch supplies it.
 
         for node in region.nodes:
             lines = re.findall(r'File "(.*)", line (\d+)', node.stack_trace or "")
             outer = source_line.set((lines[-1][0], int(lines[-1][1])) if lines else (self.name, 0))
             try:
-                values[node] = _lower(node, values, sizes)
+                values[node] = self._lower(node, values)
             except Exception as error:
                 raise _core.InternalError(f"cannot trace {node.format_node()}: {error}") from error
             finally:
@@ -97,32 +94,51 @@ class CompiledRegion:
             ops.update(*(values[operand] for operand in copy.all_input_nodes))
         return [_in_expected_order(values[node], node)._handle for node in region.outputs]
 
+    def _lower(self, node: Node, values: dict[Any, Any]) -> Any:
+        def convert(value: Any) -> Any:
+            if isinstance(value, Node | Number):
+                return values[value]
+            if isinstance(value, list | tuple):
+                return [convert(item) for item in value]
+            if isinstance(value, sympy.Expr):
+                return metadata.evaluate(value, values)
+            return tensors.DTYPES[value] if isinstance(value, torch.dtype) else value
 
-def _symbols_in(nodes: list[Node]) -> set[sympy.Symbol]:
-    sizes = [size for node in nodes for tensor in tensors_of(node) for size in tensor.shape]
-    sizes += tree_leaves([value_of(each) for node in nodes for each in node.all_input_nodes])
-    symbolic = [size for size in sizes if isinstance(size, torch.SymInt)]
-    return {symbol for size in symbolic for symbol in expression_of(size).free_symbols}
+        if node.target is operator.getitem:
+            return operator.getitem(*convert(node.args))
+        step = self._steps[node]
+        wanted = [Expected(*convert(result)) for result in step.results]
+        return RULES[node.target].apply(wanted, convert(step.operands))
 
 
-def _lower(node: Node, values: dict[Node, Any], sizes: dict[sympy.Symbol, _core.Size]) -> Any:
-    def convert(value: Any) -> Any:
-        if isinstance(value, Node):
-            return values[value] if value in values else convert(value_of(value))
+def _step_of(node: Node, integers: Integers) -> _Step:
+    op: Any = node.target
+    rule = RULES[op]
+    results = tensors_of(node)
+    involved = [*results, *(t for each in node.all_input_nodes for t in tensors_of(each))]
+    meets_floats = any(tensor.is_floating_point() for tensor in involved)
+
+    def stand_in(value: Any, is_operand: bool) -> Any:
         if isinstance(value, list | tuple):
-            return [convert(item) for item in value]
-        if isinstance(value, torch.SymInt):
-            return metadata.evaluate(expression_of(value), sizes)
-        return tensors.DTYPES[value] if isinstance(value, torch.dtype) else value
+            return [stand_in(item, is_operand) for item in value]
+        if isinstance(value, bool) or not isinstance(value, int | torch.SymInt):
+            return value
+        if is_operand:
+            return integers.as_operand(value, meets_floats)
+        return integers.as_size(value, is_extent=False)
 
-    target: Any = node.target
-    if target is operator.getitem:
-        return operator.getitem(*convert(node.args))
-    wanted = [Expected(convert(each.dtype), convert(each.shape)) for each in tensors_of(node)]
-    result = RULES[target].lower(wanted[0], *convert(bind(target, node.args, node.kwargs)))
-    if isinstance(result, Tensor):
-        return ops.cast(result, wanted[0].dtype)
-    return [ops.cast(part, each.dtype) for part, each in zip(result, wanted, strict=True)]
+    args, kwargs = torch.fx.node.map_arg(
+        (node.args, node.kwargs),
+        lambda each: value_of(each) if metadata.is_symbolic_number(each) else each,
+    )
+    operands = rule.simplify(*bind(op, args, kwargs)) if rule.simplify else bind(op, args, kwargs)
+    return _Step(
+        [
+            stand_in(value, rule.calculates_with(parameter, results))
+            for parameter, value in zip(parameters_of(op), operands, strict=True)
+        ],
+        [(t.dtype, [integers.as_size(size, is_extent=True) for size in t.shape]) for t in results],
+    )
 
 
 def _in_expected_order(tensor: Tensor, node: Node) -> Tensor:

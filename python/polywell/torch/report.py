@@ -20,6 +20,7 @@ class GraphReport:
     aliased: Counter[str] = field(default_factory=Counter)
     # Nodes by op and reason.
     left: Counter[tuple[str, str]] = field(default_factory=Counter)
+    name: str | None = None  # As given to torch.compile.
 
     @property
     def launches(self) -> int:
@@ -27,8 +28,9 @@ class GraphReport:
         return sum(len(region.launches or ()) for region in self.regions)
 
     def __str__(self) -> str:
+        title = f"{self.name}, {self.kind}" if self.name else self.kind
         lines = [
-            f"{self.kind}: {self.fused.total()} nodes fused into {len(self.regions)} regions and "
+            f"{title}: {self.fused.total()} nodes fused into {len(self.regions)} regions and "
             f"{self.launches} launches, {self.aliased.total()} views made without a kernel, "
             f"{self.left.total()} nodes left to PyTorch",
             "  fused: " + ", ".join(f"{count} {op}" for op, count in self.fused.most_common()),

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import sympy
 import torch
 from torch.fx import Graph, Node
+from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
 from polywell.torch import metadata
-from polywell.torch.lowering import RULES, bind
+from polywell.torch.lowering import KEYED, RULES, bind
 from polywell.torch.metadata import tensors_of, value_of
 from polywell.torch.tensors import DTYPES
 
@@ -34,7 +36,7 @@ class SymbolSource:
 
 class Support:
     def __init__(self, graph: Graph) -> None:
-        self.symbols = _symbol_sources(graph)
+        self.symbols = symbol_sources(graph)
         self.kinds: dict[Node, str] = {}  # Of the nodes that Polywell takes.
         self.reasons: dict[Node, str] = {}  # For the tensor ops that it leaves.
         for node in graph.nodes:
@@ -50,29 +52,39 @@ class Support:
     def _objection(self, node: Node) -> str | None:
         target: Any = node.target
         if (rule := RULES.get(target)) is None:
-            return why_no_rule(target)
-        operands = [each for each in node.all_input_nodes if not metadata.is_symbolic_number(each)]
-        if not all(isinstance(value_of(each), torch.Tensor) for each in operands):
-            return "an operand is neither a tensor nor a number"
-        tensors = [tensor for each in (node, *operands) for tensor in tensors_of(each)]
-        if len({tensor.device for tensor in tensors}) > 1:
-            return "its tensors are on different devices"
-        if reason := next(filter(None, map(_tensor_objection, tensors)), None):
+            refusal = operand_objection(node, self.symbols) if target in KEYED else None
+            return refusal or why_no_rule(target)
+        if reason := operand_objection(node, self.symbols, is_view=rule.kind == "view"):
             return reason
+        if rule.objection is None:
+            return None
+        return rule.objection(*bind(target, *map_arg((node.args, node.kwargs), value_of)))
 
-        args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), value_of)
-        values = tree_leaves((args, kwargs))
-        if any(isinstance(each, complex | torch.SymFloat | torch.SymBool) for each in values):
-            return "an operand is a complex number, or a float or bool computed at run time"
-        sizes = [size for tensor in tensors for size in tensor.shape]
-        for size in sizes + values:
-            if isinstance(size, torch.SymInt) and not metadata.can_evaluate(
-                size.node.expr, self.symbols
-            ):
-                return "a size does not follow from the graph's arguments by integer arithmetic"
-        if rule.kind != "view" and None in map(metadata.memory_order, tensors_of(node)):
-            return "its result is not dense in memory"
-        return rule.objection(*bind(target, args, kwargs)) if rule.objection else None
+
+def operand_objection(
+    node: Node, symbols: Mapping[sympy.Symbol, object], is_view: bool = False
+) -> str | None:
+    """Why Polywell cannot take a node with such operands and results, whatever its op."""
+    operands = [each for each in node.all_input_nodes if not metadata.is_symbolic_number(each)]
+    if not all(isinstance(value_of(each), torch.Tensor) for each in operands):
+        return "an operand is neither a tensor nor a number"
+    if node.kwargs.get("generator") is not None:
+        return "it has a generator of its own"
+    tensors = [tensor for each in (node, *operands) for tensor in tensors_of(each)]
+    if len({tensor.device for tensor in tensors}) > 1:
+        return "its tensors are on different devices"
+    if reason := next(filter(None, map(tensor_objection, tensors)), None):
+        return reason
+
+    values = tree_leaves(map_arg((node.args, node.kwargs), value_of))
+    if any(isinstance(each, complex | torch.SymFloat | torch.SymBool) for each in values):
+        return "an operand is a complex number, or a float or bool computed at run time"
+    for size in [size for tensor in tensors for size in tensor.shape] + values:
+        if isinstance(size, torch.SymInt) and not metadata.can_evaluate(size.node.expr, symbols):
+            return "a size does not follow from the graph's arguments by integer arithmetic"
+    if not is_view and None in map(metadata.memory_order, tensors_of(node)):
+        return "its result is not dense in memory"
+    return None
 
 
 def why_no_rule(target: Any) -> str:
@@ -83,7 +95,7 @@ def why_no_rule(target: Any) -> str:
     return "attention" if "attention" in name else "Polywell has no such op"
 
 
-def _tensor_objection(tensor: torch.Tensor) -> str | None:
+def tensor_objection(tensor: torch.Tensor) -> str | None:
     if tensor.dtype not in DTYPES:
         return f"{tensor.dtype} is not supported"
     if tensor.device.type not in ("cpu", "cuda"):
@@ -93,7 +105,7 @@ def _tensor_objection(tensor: torch.Tensor) -> str | None:
     return f"a tensor has more than {_MAX_RANK} axes" if tensor.ndim > _MAX_RANK else None
 
 
-def _symbol_sources(graph: Graph) -> dict[sympy.Symbol, SymbolSource]:
+def symbol_sources(graph: Graph) -> dict[sympy.Symbol, SymbolSource]:
     sources: dict[sympy.Symbol, SymbolSource] = {}
     for argument in graph.find_nodes(op="placeholder"):
         value = value_of(argument)

@@ -1,4 +1,4 @@
-"""Runs calls on PyTorch's tensors, with its allocator, stream and generator."""
+"""Runs calls on PyTorch's tensors, with its allocator and stream."""
 
 from __future__ import annotations
 
@@ -28,26 +28,13 @@ _TORCH_DTYPES = {ours: theirs for theirs, ours in DTYPES.items()}
 
 
 def run(
-    call: _core.Call, device: torch.device, random: tuple[int, int] | None = None
+    call: _core.Call, device: torch.device, key: torch.Tensor | None = None
 ) -> list[torch.Tensor]:
     def allocate(dtype: DType, sizes: list[int], strides: list[int]) -> torch.Tensor:
         return torch.empty_strided(sizes, strides, dtype=_TORCH_DTYPES[dtype], device=device)
 
     stream = torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else 0
-    return call.run(allocate, to_dlpack, stream, random, wait=False)
-
-
-def draw_random_key(device: torch.device) -> tuple[int, int] | None:
-    """A seed and an offset, from the device's default generator."""
-    if device.type == "cpu":
-        return int(torch.empty((), dtype=torch.int64, device=device).random_()), 0
-    if torch.cuda.is_current_stream_capturing():
-        return None  # Polywell's own generator advances at each replay.
-    generator = torch.cuda.default_generators[device.index]
-    offset = generator.get_offset()
-    generator.set_offset(offset + 4)  # The smallest step that PyTorch allows.
-    # PyTorch's kernels use Philox too, under the seed itself. Another key keeps the two apart.
-    return generator.initial_seed() ^ 0x9E3779B97F4A7C15, offset
+    return call.run(allocate, to_dlpack, stream, key, wait=False)
 
 
 class TorchLibrary:

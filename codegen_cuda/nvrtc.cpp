@@ -132,7 +132,9 @@ Binary compile(std::string_view source, std::string_view name, const CompileOpti
   std::vector<std::string> flags = flags_for(architecture, options.line_info, nvrtc);
   Binary binary = compile_with(flags, source, name, file);
   // Left to choose how many blocks should fit, ptxas sometimes spills to make room for one more.
-  if (binary.resources.spill_bytes > 0 && binary.ptx.find(".minnctapersm") == std::string::npos) {
+  // The option that stops it came with 12.3.
+  if (binary.resources.spill_bytes > 0 && binary.ptx.find(".minnctapersm") == std::string::npos &&
+      std::pair(nvrtc.major, nvrtc.minor) >= std::pair(12, 3)) {
     flags.emplace_back("--ptxas-options=--minnctapersm=1");
     binary = compile_with(flags, source, name, file);
   }

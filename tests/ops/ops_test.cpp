@@ -12,6 +12,7 @@
 #include "tests/frontend/evaluation.h"
 #include "tests/frontend/pytorch_cases.h"
 #include "tests/harness/harness.h"
+#include "tests/ops/refusals.h"
 
 namespace polywell::test {
 namespace {
@@ -32,12 +33,15 @@ class Batch {
  public:
   Batch(std::string inputs, Sample sample) : inputs_(std::move(inputs)), sample_(sample) {}
 
-  /// Leaves out an expression that is not defined for the inputs' dtypes. Where terms cancel, the
-  /// error is measured against 1 as well as against the result.
+  /// An expression must trace unless refusals.h lists it, and then it must not. Where terms cancel,
+  /// the error is measured against 1 as well as against the result.
   void add(const PyTorchCase& entry, bool cancels) {
     const std::string prefix = fmt::format("o{}", entries_.size());
     const std::string statements = entry.statements(prefix);
-    if (!error_of([&] { GraphFile::parse(inputs_ + statements).trace(); }).empty()) return;
+    const std::string error = error_of([&] { GraphFile::parse(inputs_ + statements).trace(); });
+    EXPECT_EQ(!error.empty(), is_refused(entry.expression, sample_.dtype))
+        << entry.expression << ": " << (error.empty() ? "it traces" : error);
+    if (!error.empty()) return;
     // Each dtype starts elsewhere, so that together they leave no op out.
     if ((defined_++ + static_cast<int>(sample_.dtype)) % sample_.stride != 0) return;
     statements_ += statements;
@@ -118,8 +122,10 @@ TEST_P(EveryOp, PointwiseMatchesOnEdgeValues) {
     batch.add({.expression = expression},
               cancelling.contains(expression.substr(0, expression.find('('))));
   };
+  const std::set<std::string> needs_more_than_tensors = {"clamp", "masked_fill", "cast", "bitcast"};
   for (const OpDescription& op : list_ops()) {
-    if (op.category == "pointwise") add(plain_call(op));
+    if (op.category == "pointwise" && !needs_more_than_tensors.contains(op.name))
+      add(plain_call(op));
   }
   for (const char* expression :
        {"div(x, y, rounding_mode='trunc')", "gelu(x, approximate='tanh')", "clamp(x, y, z)",
@@ -131,9 +137,11 @@ TEST_P(EveryOp, PointwiseMatchesOnEdgeValues) {
     add(fmt::format("cast(x, {})", name_of(other)));
     if (size_of(other) == size_of(dtype)) add(fmt::format("bitcast(x, {})", name_of(other)));
   }
-  for (const char* draw :
-       {"rand(N, N", "randn(N, N", "randint(2, [N, N]", "randint(-2 ** 40, 9, [N, N]"}) {
+  for (const char* draw : {"rand(N, N", "randn(N, N", "randint(2, [N, N]"}) {
     add(fmt::format("{}, dtype={})", draw, name_of(dtype)));
+  }
+  if (dtype == i64 || dtype >= bf16) {
+    add(fmt::format("randint(-2 ** 40, 9, [N, N], dtype={})", name_of(dtype)));
   }
   EXPECT_GT(batch.defined(), 80);
   batch.check();

@@ -24,15 +24,16 @@ constexpr double kSlack = 0.01;
 struct Column {
   std::string_view name;
   bool more_is_better = false;
-  bool depends_on_nvrtc = false;
+  /// From 12.0 to 13.2, instructions differ by up to 2%, and registers by one step of 8.
+  double slack_under_other_nvrtc = kSlack;
 };
 
 constexpr Column kColumns[] = {{"launches"},
                                {"sectors"},
                                {"conflicts"},
-                               {"instructions", false, true},
-                               {"registers", false, true},
-                               {"in_flight", true, true}};
+                               {"instructions", false, 0.05},
+                               {"registers", false, 0.34},
+                               {"in_flight", true, 0.25}};
 
 using Row = std::array<int64_t, std::size(kColumns)>;
 
@@ -89,6 +90,7 @@ TEST(Counters, AreThoseOnRecord) {
   const codegen_cuda::NvrtcInfo& nvrtc = codegen_cuda::nvrtc_info();
   std::string table = fmt::format("{:<24}", fmt::format("NVRTC {}.{}", nvrtc.major, nvrtc.minor));
   const bool is_same_nvrtc = recorded.starts_with(table);
+  if (!is_same_nvrtc) fmt::print("The record is not of this NVRTC, so more slack is allowed.\n");
   for (const Column& column : kColumns) table += fmt::format("{:>14}", column.name);
 
   const std::filesystem::directory_iterator files("benchmarks/workloads");
@@ -98,9 +100,9 @@ TEST(Counters, AreThoseOnRecord) {
     table += fmt::format("\n{:<24}", path.stem().string());
     for (size_t k = 0; k < now.size(); ++k) {
       table += fmt::format("{:>14}", now[k]);
-      if (kColumns[k].depends_on_nvrtc && !is_same_nvrtc) continue;
+      const double slack = is_same_nvrtc ? kSlack : kColumns[k].slack_under_other_nvrtc;
       // A gain has to be recorded too, or it could be lost again unseen.
-      EXPECT_NEAR(now[k], before[k], kSlack * before[k])
+      EXPECT_NEAR(now[k], before[k], slack * before[k])
           << path.stem() << ": " << kColumns[k].name << " got "
           << ((now[k] > before[k]) == kColumns[k].more_is_better ? "better" : "worse");
     }

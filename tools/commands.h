@@ -20,7 +20,7 @@ struct GraphFlags {
 };
 
 struct RunFlags {
-  std::vector<std::string> inputs;  ///< NAME=FILE, NAME=NUMBER, or a file that names its tensors.
+  std::vector<std::string> inputs;  ///< NAME=FILE[:KEY], NAME=NUMBER, or a FILE alone.
   std::string output;
   bool check = false;
   std::optional<double> tolerance;

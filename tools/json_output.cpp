@@ -80,6 +80,7 @@ Json json_of(const RunReport& report) {
   Json json = merged({device_json(report.device), provenance_json(report.provenance),
                       measurement_json({report.explanation.launches, {}, report.counters}),
                       bytes_json(report.explanation)});
+  json["example_inputs"] = report.example_inputs;
   json["results"] = array_of(report.results, [](const RunReport::Result& result) {
     Json entry = {{"name", result.name}, {"dtype", name_of(result.dtype)}, {"shape", result.sizes}};
     if (const auto& check = result.check) {

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <csignal>
 
 #include "polywell/error.h"
 #include "support/comma_list.h"
@@ -109,9 +110,11 @@ class CommandLine {
     CLI::App& app = add_command("run", "Compile and execute a graph, or execute a saved plan",
                                 [&] { return run(path_, graph_, run_); });
     app.add_option("FILE", path_, "A .pw file or a plan")->required();
-    add_repeatable(app, "--input", "NAME=FILE|NUMBER", "An input; the others get example values",
+    add_repeatable(app, "--input", "NAME=FILE[:KEY]|NAME=NUMBER|FILE",
+                   "An input; the others get example values",
                    [&](const auto& text) { run_.inputs.push_back(text); });
-    app.add_option("--output", run_.output, "A folder for NAME.npy files, or a .safetensors file");
+    app.add_option("--output", run_.output,
+                   "A .safetensors, .npz or .npy file, or a folder for NAME.npy files");
     auto* check = app.add_flag("--check", run_.check, "Compare with the reference evaluator");
     app.add_option_function<double>(
            "--tolerance", [&](double error) { run_.tolerance = error; },
@@ -181,6 +184,8 @@ class CommandLine {
 }  // namespace polywell::tools
 
 int main(int count, char** words) {
+  // A limit on the size of files is then an error like a full disk, which leaves no partial file.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     return polywell::tools::CommandLine().main(count, words);
   } catch (const std::bad_alloc&) {

@@ -29,6 +29,7 @@ struct RunReport {
   Explanation explanation;
   std::optional<Counters> counters;
   std::vector<Result> results;
+  std::vector<std::string> example_inputs;  ///< Those that were not given.
 };
 
 struct CompileReport {

@@ -1,42 +1,57 @@
 #pragma once
 
-// NumPy's .npy and Hugging Face's .safetensors. The decoders trust nothing in their input.
+// Tensors in files, whatever the files are called.
 
-#include <map>
-#include <span>
+#include <set>
 #include <string>
-#include <string_view>
+#include <vector>
 
-#include "reference/host_tensor.h"
+#include "tools/formats/elements.h"
 
 namespace polywell::tools {
 
-using reference::HostTensor;
-using NamedTensors = std::map<std::string, HostTensor>;
+enum class FileFormat : uint8_t { Npy, Npz, Safetensors, ShardIndex };
 
-/// Versions 1 to 3, in either byte order and either axis order.
-HostTensor decode_npy(std::string_view bytes);
-/// bf16 and fp8, which NumPy lacks, become f32.
-std::string encode_npy(const HostTensor& tensor);
+/// By the first bytes. For a file that is none of them, fails with what it seems to be.
+FileFormat format_of(std::string_view bytes);
 
-NamedTensors decode_safetensors(std::string_view bytes);
-std::string encode_safetensors(const NamedTensors& tensors);
+/// The named tensors at a path. Nothing is read but the list, until a tensor is asked for.
+class TensorFiles {
+ public:
+  /// A file of any FileFormat, or a folder: its checkpoint's index if it has one, and else all of
+  /// its .safetensors and .npy files. The tensor of a .npy file is named after the file.
+  explicit TensorFiles(std::string path);
 
-/// Reads either format. The one tensor of a .npy file is named after the file.
-NamedTensors read_tensors(const std::string& path);
+  std::vector<std::string> names() const;
+  bool contains(const std::string& name) const { return entries_.contains(name); }
+  /// For messages: "it holds a, b and 7 more".
+  std::string summary() const;
 
-/// To one file if the path ends in .safetensors, and else as NAME.npy in that folder.
-void write_tensors(const std::string& path, const NamedTensors& tensors);
+  /// All that belong to it: an index, and shards whether or not they are there.
+  const std::set<std::string>& files() const { return files_; }
 
-// What the two formats share.
+  // These fail for an unknown name.
 
-/// Fails unless `data` is exactly the elements of such a tensor.
-HostTensor tensor_from_bytes(DType dtype, std::vector<int64_t> sizes, std::string_view data);
-std::string_view bytes_of(const HostTensor& tensor);
-uint64_t decode_little_endian(std::string_view bytes);
-std::string encode_little_endian(uint64_t value, int bytes);
+  HostTensor read(const std::string& name) const;
+  /// The path itself, a shard, or a file in the folder.
+  const std::string& file_of(const std::string& name) const { return entry(name).file; }
 
-/// Such as "bf16[8, 64]".
-std::string type_text(DType dtype, std::span<const int64_t> sizes);
+ private:
+  struct Entry {
+    std::string file;
+    std::function<HostTensor()> read;
+  };
+  using Entries = std::map<std::string, Entry>;
+
+  const Entry& entry(const std::string& name) const;
+
+  static Entries list_file(const std::string& path, bool may_be_index);
+  static Entries list_shards(const std::string& path, std::string_view index);
+  void add_file(const std::string& path, bool may_be_index);
+
+  std::string path_;
+  Entries entries_;
+  std::set<std::string> files_;
+};
 
 }  // namespace polywell::tools

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "tools/formats/elements.h"
 #include "tools/reports.h"
-#include "tools/tensor_files.h"
 
 namespace polywell::tools {
 namespace {

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "reference/evaluate.h"
+#include "runtime/plan_file.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -51,7 +52,9 @@ Workload Workload::parse(std::string text, const std::string& path) {
 }
 
 Workload Workload::open(const std::string& path) {
-  if (!Plan::is_plan_file(path)) return {read_file(path), path};
+  // A pipe can be read only once.
+  std::string text = read_file(path);
+  if (!text.starts_with(runtime::kPlanMagic)) return {std::move(text), path};
   const Plan plan = Plan::load(path);
   Workload workload(plan.graph_text(), path);
   workload.saved_plan_ = plan;

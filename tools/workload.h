@@ -7,7 +7,7 @@
 
 #include "frontend/graph_file.h"
 #include "polywell/fusion.h"
-#include "tools/tensor_files.h"
+#include "tools/formats/elements.h"
 
 namespace polywell::tools {
 

@@ -14,7 +14,7 @@ add_executable(fuzz_readers)
 target_link_libraries(fuzz_readers PRIVATE reader_fuzzing)
 target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
 
-foreach(format pw npy safetensors plan)
+foreach(format pw plan npy npz safetensors index)
   # What it finds stays in this folder, so each search goes on from the last.
   set(corpus ${CMAKE_CURRENT_BINARY_DIR}/${format})
   file(MAKE_DIRECTORY ${corpus})

@@ -1,6 +1,6 @@
 // Whatever the bytes, a reader gives a result or an Error.
 //
-//     fuzz_readers --pw|--npy|--safetensors|--plan CORPUS_FOLDER [libFuzzer's flags]
+//     fuzz_readers --pw|--plan|--npy|--npz|--safetensors|--index CORPUS_FOLDER [libFuzzer's flags]
 
 #include <fmt/core.h>
 
@@ -12,6 +12,10 @@
 #include "runtime/plan_file.h"
 #include "support/files.h"
 #include "support/hash.h"
+#include "tools/formats/npy.h"
+#include "tools/formats/npz.h"
+#include "tools/formats/safetensors.h"
+#include "tools/tensor_files.h"
 #include "tools/workload.h"
 
 namespace polywell::test {
@@ -56,11 +60,56 @@ void read_npy(std::string_view bytes) {
   require(tools::decode_npy(tools::encode_npy(tensor)).bytes == tensor.bytes);
 }
 
-Files safetensors_files() { return {tools::encode_safetensors(some_tensors())}; }
+/// Adds a tensor to the file, which must leave each of the others as readable as it was.
+void check_rewriting(std::string_view bytes, tools::ListedTensors (*list)(std::string_view),
+                     std::string (*encode)(const tools::NamedTensors&, std::string_view)) {
+  const auto contents = [](const std::function<tools::HostTensor()>& decode) {
+    try {
+      return std::optional(decode().bytes);
+    } catch (const InternalError&) {
+      throw;
+    } catch (const Error&) {
+      return std::optional<std::vector<std::byte>>();
+    }
+  };
+  tools::ListedTensors before = list(bytes);
+  for (const auto& named : before) contents(named.second);
+  const std::string rewritten = encode({{"new", tools::HostTensor::zeros(f32, {3})}}, bytes);
+  const tools::ListedTensors after = list(rewritten);
+  before.erase("new");
+  for (const auto& [name, decode] : before) {
+    require(after.contains(name) && contents(after.at(name)) == contents(decode));
+  }
+}
+
+Files npz_files() {
+  return {tools::encode_npz(some_tensors()), read_file("tests/tools/files/compressed.npz")};
+}
+
+void read_npz(std::string_view bytes) {
+  check_rewriting(bytes, tools::list_npz, tools::encode_npz);
+}
+
+std::string safetensors_file(const tools::NamedTensors& tensors, std::string_view old) {
+  std::string bytes;
+  tools::encode_safetensors(tensors, old, [&](std::string_view piece) { bytes += piece; });
+  return bytes;
+}
+
+Files safetensors_files() {
+  return {safetensors_file(some_tensors(), {}), read_file("tests/tools/files/mixed.safetensors")};
+}
 
 void read_safetensors(std::string_view bytes) {
-  const tools::NamedTensors tensors = tools::decode_safetensors(bytes);
-  require(tools::decode_safetensors(tools::encode_safetensors(tensors)).size() == tensors.size());
+  check_rewriting(bytes, tools::list_safetensors, safetensors_file);
+}
+
+Files index_files() {
+  return {read_file("tests/tools/files/sharded/model.safetensors.index.json")};
+}
+
+void read_index(std::string_view bytes) {
+  if (tools::format_of(bytes) == tools::FileFormat::ShardIndex) tools::decode_shard_index(bytes);
 }
 
 constexpr size_t kPlanBodyAt = 36;
@@ -109,6 +158,8 @@ struct Format {
 
 constexpr Format kFormats[] = {{"--pw", graph_files, read_graph_file},
                                {"--npy", npy_files, read_npy},
+                               {"--npz", npz_files, read_npz},
+                               {"--index", index_files, read_index},
                                {"--safetensors", safetensors_files, read_safetensors},
                                {"--plan", plan_bodies, read_plan_body}};
 
@@ -119,7 +170,8 @@ const Format* format = nullptr;
 extern "C" int LLVMFuzzerInitialize(int* count, char*** words) {
   format = std::ranges::find(kFormats, *count > 2 ? (*words)[1] : "", &Format::flag);
   if (format == std::end(kFormats)) {
-    fmt::print(stderr, "usage: fuzz_readers --pw|--npy|--safetensors|--plan FOLDER|FILE\n");
+    fmt::print(stderr,
+               "usage: fuzz_readers --pw|--plan|--npy|--npz|--safetensors|--index FOLDER|FILE\n");
     std::exit(2);
   }
   const std::string corpus = (*words)[2];

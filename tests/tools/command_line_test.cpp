@@ -1,78 +1,13 @@
-// Runs the real `polywell` program in a folder of its own.
-
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
-#include <sys/wait.h>
-
-#include <nlohmann/json.hpp>
-
 #include "codegen_cuda/nvrtc.h"
-#include "support/files.h"
-#include "tests/harness/harness.h"
-#include "tests/harness/paths.h"
-#include "tools/tensor_files.h"
+#include "tests/tools/command.h"
 
 namespace polywell::tools {
 namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-using Parsed = nlohmann::json;
-
-constexpr const char* kScaleGraph = R"(
-size N = 8
-input x: bf16[N, 2]
-input count: i32[]
-input scale: float = 2.0
-y = x * scale
-update count = count + 1
-output y
-)";
 
 constexpr const char* kSumGraph = "input x: f32[64, 1024]\ny = sum(x, 1)\noutput y\n";
-
-class Command : public testing::Test {
- protected:
-  struct Finished {
-    int status;
-    std::string out;
-    std::string err;
-  };
-
-  Command() {
-    write("scale.pw", kScaleGraph);
-    write("x.npy", encode_npy(HostTensor::of(f64, {3, 2}, std::vector{1., 2., 3., 4., 5., 6.})));
-  }
-
-  void write(const std::string& name, const std::string& text) const {
-    replace_file(folder_ + "/" + name, text);
-  }
-
-  HostTensor read(const std::string& file, const std::string& name) const {
-    return read_tensors(folder_ + "/" + file).at(name);
-  }
-
-  /// `before` is for the shell: variables, or commands that end in a semicolon.
-  Finished invoke(const std::string& words, const std::string& before = "") const {
-    const std::string line = "cd '" + folder_ + "' && " + before +
-                             " POLYWELL_CACHE=on POLYWELL_CACHE_DIR=cache '" +
-                             test::built_file("bin/polywell") + "' " + words + " >stdout 2>stderr";
-    const int status = std::system(line.c_str());
-    return {WEXITSTATUS(status), read_file(folder_ + "/stdout"), read_file(folder_ + "/stderr")};
-  }
-
-  std::string output_of(const std::string& words) const {
-    const Finished finished = invoke(words);
-    EXPECT_EQ(finished.status, 0) << words << "\n" << finished.err;
-    return finished.out;
-  }
-
-  Parsed json_of(const std::string& words) const {
-    return Parsed::parse(output_of(words + " --json"));
-  }
-
-  std::string folder_ = test::scratch_folder();
-};
 
 TEST_F(Command, RunTakesSizesFromFilesAndWritesOutputsAndUpdates) {
   EXPECT_THAT(output_of("run scale.pw --input x=x.npy --input count=41 --input scale=-1e1 --check "
@@ -223,7 +158,8 @@ TEST_F(Command, MistakesGetAStatusAndACause) {
       {"run scale.pw --input count=0.5", 1, "0.5 is not one"},
       {"run scale.pw --input count=4294967296", 1, "do not fit i32"},
       {"run scale.pw --input x=1 --input x=2", 1, "given twice"},
-      {"run scale.pw --output x.npy", 1, "cannot write x.npy/"},
+      {"run scale.pw --output scale.pw", 1, "cannot write scale.pw/"},
+      {"run scale.pw --output x.npy", 1, "one tensor, but the results are: count, y"},
       {"bench scale.pw --sweep Q=1", 1, "no graph has a size named Q"},
   };
   for (const auto& [words, status, cause] : cases) {

@@ -1,160 +1,114 @@
+// The files in files/ are from NumPy, safetensors and transformers, through write_files.py.
+
 #include "tools/tensor_files.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <filesystem>
+
 #include "polywell/error.h"
+#include "support/files.h"
+#include "tests/harness/harness.h"
+#include "tools/formats/npy.h"
+#include "tools/formats/npz.h"
 
 namespace polywell::tools {
 namespace {
 
-using namespace std::string_literals;
+namespace fs = std::filesystem;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-std::string npy_file(const std::string& header, const std::string& data, char version = 1) {
-  return "\x93NUMPY"s + version + '\0' + encode_little_endian(header.size(), version == 1 ? 2 : 4) +
-         header + data;
-}
+const std::string kFiles = "tests/tools/files/";
+const std::string kIndex = "/model.safetensors.index.json";
 
-std::string npy_header(const std::string& descr, const std::string& shape,
-                       const std::string& fortran_order = "False") {
-  return "{'descr': " + descr + ", 'fortran_order': " + fortran_order + ", 'shape': " + shape +
-         ", }\n";
-}
+auto fails_with(const std::string& cause) { return ThrowsMessage<Error>(HasSubstr(cause)); }
 
-std::string safetensors_file(const std::string& header, const std::string& data = "") {
-  return encode_little_endian(header.size(), 8) + header + data;
-}
-
-std::string entry(const std::string& dtype, const std::string& shape, const std::string& offsets) {
-  return R"({"dtype":")" + dtype + R"(","shape":)" + shape + R"(,"data_offsets":)" + offsets + "}";
-}
-
-HostTensor sample(DType dtype) {
-  return HostTensor::of(dtype, {2, 2}, std::vector{0., 1., 2., 6.});
-}
-
-TEST(Npy, ReadsEveryVersion) {
-  for (const char version : {1, 2, 3}) {
-    const HostTensor tensor =
-        decode_npy(npy_file(npy_header("'<i2'", "(2,)"), "\1\0\0\1"s, version));
-    EXPECT_EQ(tensor.dtype, i16);
-    EXPECT_THAT(tensor.values(), ElementsAre(1, 256));
+TEST(TensorFiles, ReadsWhatOthersWroteUnderAnyName) {
+  const std::string blob = test::scratch_folder() + "/blob";
+  for (const char* file : {"stored.npz", "compressed.npz", "mixed.safetensors"}) {
+    SCOPED_TRACE(file);
+    replace_file(blob, read_file(kFiles + file));
+    const TensorFiles tensors(blob);
+    EXPECT_THAT(tensors.read("x").values(), ElementsAre(1, 2, 3, 4, 5, 6));
+    EXPECT_THAT(tensors.read("layers.0/kernel:0").values(), ElementsAre(0, 1, 2, 3, 4, 5));
+    EXPECT_THAT(tensors.read("u16").values(), ElementsAre(1, 65535));
+    EXPECT_THAT(tensors.read("u32").values(), ElementsAre(1, 4294967295));
+    EXPECT_THAT(tensors.read("u64").values(), ElementsAre(1, 9007199254740992));
+    EXPECT_THAT([&] { tensors.read("huge"); },
+                fails_with("blob: tensor 'huge': the value 9223372036854775808 does not fit"));
+    EXPECT_THAT([&] { tensors.read("layers.0.kernel:0"); },
+                fails_with("did you mean 'layers.0/kernel:0'"));
   }
 }
 
-TEST(Npy, ReadsBigEndianFortranOrder) {
-  const HostTensor tensor =
-      decode_npy(npy_file(npy_header("'>i2'", "(2, 3)", "True"), "\0\1\0\4\0\2\0\5\0\3\0\6"s));
-  EXPECT_THAT(tensor.sizes, ElementsAre(2, 3));
-  EXPECT_THAT(tensor.values(), ElementsAre(1, 2, 3, 4, 5, 6));
-}
-
-TEST(Npy, ReadsHeadersOfOtherWriters) {
-  const std::string header = R"({"shape":(2L,),"fortran_order":False,"descr":"b1"})";
-  EXPECT_EQ(bytes_of(decode_npy(npy_file(header, "\0\7"s))), "\0\1"s);
-}
-
-TEST(Npy, ReadsScalarsAndEmptyArrays) {
-  EXPECT_THAT(decode_npy(npy_file(npy_header("'|u1'", "()"), "\5")).values(), ElementsAre(5));
-  EXPECT_THAT(decode_npy(npy_file(npy_header("'>f4'", "(3, 0)", "True"), "")).sizes,
-              ElementsAre(3, 0));
-}
-
-TEST(Npy, WritesWhatNumPyWrites) {
-  std::string header = "{'descr': '<i2', 'fortran_order': False, 'shape': (1,), }";
-  header.resize(117, ' ');
-  EXPECT_EQ(encode_npy(HostTensor::of(i16, {1}, std::vector{258.0})),
-            npy_file(header + "\n", "\2\1"));
-}
-
-TEST(Npy, KeepsValuesAndWidensTheFloatsThatNumPyLacks) {
-  for (const DType dtype : kAllDTypes) {
-    const HostTensor read = decode_npy(encode_npy(sample(dtype)));
-    EXPECT_EQ(read.dtype, is_narrow_float(dtype) && dtype != f16 ? f32 : dtype);
-    EXPECT_EQ(read.values(), sample(dtype).values());
+TEST(TensorFiles, ReadsAShardedCheckpointInHuggingFacesCache) {
+  const fs::path root = test::scratch_folder();
+  const fs::path snapshot = root / "snapshots/main";
+  fs::create_directories(snapshot);
+  fs::create_directories(root / "blobs");
+  int count = 0;
+  for (const fs::path& file : fs::directory_iterator(kFiles + "sharded")) {
+    const std::string blob = "blobs/" + std::to_string(count++);
+    fs::copy_file(file, root / blob);
+    fs::create_symlink("../../" + blob, snapshot / file.filename());
   }
+  for (const std::string& path : {snapshot.native(), snapshot.native() + kIndex}) {
+    const TensorFiles tensors(path);
+    EXPECT_THAT(tensors.read("wte.weight").values(), ElementsAre(1, 2, 3, 4, 5, 6));
+    EXPECT_THAT(tensors.read("ln_f.weight").values(), ElementsAre(1, 1));
+  }
+
+  const TensorFiles partial(snapshot);
+  fs::remove(partial.file_of("ln_f.weight"));
+  EXPECT_EQ(partial.read("wte.weight").count(), 6);
+  EXPECT_THAT([&] { partial.read("ln_f.weight"); }, fails_with("00002.safetensors: No such file"));
 }
 
-TEST(Npy, RefusesWithTheCause) {
+TEST(TensorFiles, AnIndexThatIsWrongIsNamed) {
+  const std::string folder = test::scratch_folder();
+  fs::copy_file(kFiles + "mixed.safetensors", folder + "/shard");
+  replace_file(folder + kIndex,
+               "\xEF\xBB\xBF\r\n"
+               R"({"weight_map": {"x": "shard", "w": "shard",
+                                                   "loop": "model.safetensors.index.json"}})");
+  const TensorFiles tensors(folder);
+  EXPECT_EQ(tensors.read("x").count(), 6);
+  EXPECT_THAT([&] { tensors.read("w"); }, fails_with("shard lacks 'w', which " + folder + kIndex));
+  EXPECT_THAT([&] { tensors.read("loop"); }, fails_with("where tensors should be"));
+}
+
+TEST(TensorFiles, AFolderHoldsTheTensorsOfItsFilesUnlessTwoShareAName) {
+  const std::string folder = test::scratch_folder();
+  fs::copy_file(kFiles + "mixed.safetensors", folder + "/model.safetensors");
+  replace_file(folder + "/._model.safetensors", "Finder's");
+  for (const char* name : {"/x.npy", "/y.npy"}) {
+    replace_file(folder + name, encode_npy(HostTensor::zeros(f32, {7})));
+  }
+  const TensorFiles tensors(folder);
+  EXPECT_EQ(tensors.read("y").count(), 7);
+  EXPECT_EQ(tensors.read("u16").count(), 2);
+  EXPECT_THAT([&] { tensors.read("x"); }, fails_with("x.npy hold 'x'"));
+}
+
+TEST(TensorFiles, OtherFilesAreRefusedAsWhatTheyAre) {
+  const std::string path = test::scratch_folder() + "/model.safetensors";
+  std::string from_torch = encode_npz({{"archive/data", HostTensor::zeros(f32, {})}});
+  from_torch.replace(from_torch.rfind(".npy"), 4, ".pkl");
   const std::pair<std::string, const char*> cases[] = {
-      {"", "not a .npy file"},
-      {"PK\3\4", "zip archive"},
-      {npy_file(npy_header("'<f4'", "()"), "abcd", 4), "version 4"},
-      {npy_file(npy_header("'|O'", "(1,)"), "12345678"), "object arrays"},
-      {npy_file(npy_header("[('a', '<f4')]", "(1,)"), "1234"), "structured"},
-      {npy_file(npy_header("'<c8'", "(1,)"), "12345678"), "'c8' is not supported"},
-      {npy_file(npy_header("'<f4'", "(2,)"), "1234567"), "truncated"},
-      {npy_file(npy_header("'<f4'", "(1,)"), "12345"), "takes 4 bytes, but 5"},
-      {npy_file(npy_header("'<f4'", "(1000000000000,)"), ""), "truncated"},
-      {npy_file(npy_header("'<f4'", "(-1,)"), ""), "impossible shape"},
-      {npy_file(npy_header("'<f4'", "(0, 4294967296, 4294967296)"), ""), "impossible shape"},
-      {npy_file(npy_header("'<f4'", "(99999999999999999999,)"), ""), "expected a size"},
-      {npy_file(npy_header("'|u1'", "(1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1)"), "1"), "17 axes"},
-      {npy_file("{'descr': '<f4'}", ""), "malformed"},
-      {npy_file("{'descr", ""), "malformed"},
+      {"", "is empty"},
+      {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
+      {"<!DOCTYPE html>", "not a .npy, .npz or .safetensors file"},
+      {"\x80\2}q", "pickled code"},
+      {from_torch, "torch.save"},
+      {read_file(kFiles + "mixed.safetensors", 600), "truncated"},
+      {read_file(kFiles + "compressed.npz", 600), "truncated"},
   };
   for (const auto& each : cases) {
-    EXPECT_THAT([&] { decode_npy(each.first); }, ThrowsMessage<Error>(HasSubstr(each.second)));
-  }
-}
-
-TEST(Safetensors, ReadsTensorsAndSkipsMetadata) {
-  const NamedTensors tensors = decode_safetensors(
-      safetensors_file(R"({"__metadata__":{"format":"pt"},"a":)" + entry("BF16", "[2]", "[1,5]") +
-                           R"(,"b":)" + entry("U8", "[]", "[0,1]") + "}",
-                       "\7\x80\x3f\0\xc0"s));
-  ASSERT_EQ(tensors.size(), 2);
-  EXPECT_THAT(tensors.at("a").values(), ElementsAre(1, -2));
-  EXPECT_THAT(tensors.at("b").values(), ElementsAre(7));
-}
-
-TEST(Safetensors, KeepsEveryDTypeAndName) {
-  NamedTensors tensors;
-  for (const DType dtype : kAllDTypes)
-    tensors["\"\\" + std::string(name_of(dtype))] = sample(dtype);
-  const NamedTensors read = decode_safetensors(encode_safetensors(tensors));
-  for (const auto& [name, tensor] : tensors) {
-    EXPECT_EQ(read.at(name).dtype, tensor.dtype);
-    EXPECT_EQ(read.at(name).sizes, tensor.sizes);
-    EXPECT_EQ(bytes_of(read.at(name)), bytes_of(tensor));
-  }
-}
-
-TEST(Safetensors, RefusesWithTheCause) {
-  const auto one = [](const std::string& value) {
-    return safetensors_file(R"({"t":)" + value + "}", "1234");
-  };
-  const std::string whole = entry("F32", "[]", "[0,4]");
-  const std::pair<std::string, const char*> cases[] = {
-      {"plain text, as it happens", "not a .safetensors file"},
-      {safetensors_file("{"), "not a JSON object"},
-      {safetensors_file(std::string(100000, '[')), "nested too deeply"},
-      {one("3"), "tensor 't': there is no dtype"},
-      {one(entry("C64", "[]", "[0,4]")), "'C64' is not supported"},
-      {one(entry("F32", "[-1]", "[0,4]")), "shape is not a list"},
-      {one(entry("F32", "[1.5]", "[0,4]")), "shape is not a list"},
-      {one(entry("F32", "[2]", "[0,4]")), "takes 8 bytes"},
-      {one(entry("F32", "[]", "[4,0]")), "not a start and an end"},
-      {one(entry("F32", "[]", "[4,8]")), "truncated"},
-      {one(whole + R"(,"u":)" + whole), "overlaps"},
-  };
-  for (const auto& each : cases) {
-    EXPECT_THAT([&] { decode_safetensors(each.first); },
-                ThrowsMessage<Error>(HasSubstr(each.second)));
-  }
-}
-
-TEST(TensorFiles, AreRefusedWhereverTheyAreCutShort) {
-  const std::string npy = encode_npy(sample(f32));
-  for (size_t length = 0; length < npy.size(); ++length) {
-    EXPECT_THROW(decode_npy(npy.substr(0, length)), Error) << length;
-  }
-  const std::string safetensors = encode_safetensors({{"t", sample(f32)}});
-  for (size_t length = 0; length < safetensors.size(); ++length) {
-    EXPECT_THROW(decode_safetensors(safetensors.substr(0, length)), Error) << length;
+    replace_file(path, each.first);
+    EXPECT_THAT([&] { TensorFiles{path}; }, fails_with(each.second));
   }
 }
 

@@ -1,3 +1,5 @@
+#include "tools/formats/npy.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -5,16 +7,14 @@
 #include <optional>
 
 #include "support/error.h"
-#include "tools/tensor_files.h"
 
 namespace polywell::tools {
 namespace {
 
-constexpr std::string_view kNpyMagic = "\x93NUMPY";
-
-constexpr std::pair<std::string_view, DType> kNpyTypes[] = {
-    {"b1", boolean}, {"u1", u8},  {"i1", i8},  {"i2", i16}, {"i4", i32},
-    {"i8", i64},     {"f2", f16}, {"f4", f32}, {"f8", f64}};
+constexpr Spelling kSpellings[] = {{"b1", boolean},   {"u1", u8},        {"i1", i8},
+                                   {"i2", i16},       {"i4", i32},       {"i8", i64},
+                                   {"f2", f16},       {"f4", f32},       {"f8", f64},
+                                   {"u2", i16, true}, {"u4", i32, true}, {"u8", i64, true}};
 
 struct NpyHeader {
   std::optional<std::string_view> descr;
@@ -103,14 +103,14 @@ class NpyHeaderParser {
   std::string_view rest_;
 };
 
-DType dtype_of_descr(std::string_view descr) {
+const Spelling& spelling_of(std::string_view descr) {
   if (descr.find_first_of("<>|=") == 0) descr.remove_prefix(1);
   if (descr.starts_with('O')) fail("object arrays hold pickled code, and are refused");
-  for (const auto& [code, dtype] : kNpyTypes) {
-    if (descr == code) return dtype;
+  const auto* known = std::ranges::find(kSpellings, descr, &Spelling::code);
+  if (known == std::end(kSpellings)) {
+    fail("the dtype '{:.16}' is not supported; use bool, an integer, or float16 to float64", descr);
   }
-  fail("the dtype '{:.16}' is not supported; use bool, uint8, int8 to int64, or float16 to float64",
-       descr);
+  return *known;
 }
 
 void swap_byte_order(HostTensor& tensor) {
@@ -139,7 +139,6 @@ HostTensor decode_npy(std::string_view bytes) {
     bytes.remove_prefix(count);
     return taken;
   };
-  if (bytes.starts_with("PK")) fail("this is a zip archive; save each array with numpy.save");
   if (!bytes.starts_with(kNpyMagic)) fail("this is not a .npy file");
   take(kNpyMagic.size());
   const int version = static_cast<uint8_t>(take(2)[0]);
@@ -147,21 +146,22 @@ HostTensor decode_npy(std::string_view bytes) {
   const uint64_t header_bytes = decode_little_endian(take(version == 1 ? 2 : 4));
   const NpyHeader header = NpyHeaderParser(take(header_bytes)).parse();
 
-  HostTensor tensor = tensor_from_bytes(dtype_of_descr(*header.descr), *header.shape, bytes);
+  const Spelling& type = spelling_of(*header.descr);
+  HostTensor tensor = tensor_from_bytes(type.dtype, *header.shape, bytes);
   if (header.descr->starts_with('>')) swap_byte_order(tensor);
+  if (type.is_unsigned) tensor = from_unsigned(tensor);
   if (*header.fortran_order) return from_fortran_order(tensor);
   return tensor;
 }
 
 std::string encode_npy(const HostTensor& tensor) {
-  const auto* type =
-      std::ranges::find(kNpyTypes, tensor.dtype, [](auto row) { return row.second; });
-  if (type == std::end(kNpyTypes)) return encode_npy(HostTensor::copy_of(tensor.view(), f32));
+  const auto* type = std::ranges::find(kSpellings, tensor.dtype, &Spelling::dtype);
+  if (type == std::end(kSpellings)) return encode_npy(HostTensor::copy_of(tensor.view(), f32));
 
   std::string header =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  size_of(tensor.dtype) == 1 ? '|' : '<', type->first,
-                  fmt::join(tensor.sizes, ", "), tensor.sizes.size() == 1 ? "," : "");
+                  size_of(tensor.dtype) == 1 ? '|' : '<', type->code, fmt::join(tensor.sizes, ", "),
+                  tensor.sizes.size() == 1 ? "," : "");
   // The elements start at a multiple of 64 bytes.
   const size_t before_header = kNpyMagic.size() + 4;
   header.append(63 - (before_header + header.size()) % 64, ' ').push_back('\n');

@@ -1,0 +1,17 @@
+#pragma once
+
+// NumPy's file of one array.
+
+#include "tools/formats/elements.h"
+
+namespace polywell::tools {
+
+inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
+/// Versions 1 to 3, in either byte order and either axis order.
+HostTensor decode_npy(std::string_view bytes);
+
+/// bf16 and fp8, which NumPy lacks, become f32.
+std::string encode_npy(const HostTensor& tensor);
+
+}  // namespace polywell::tools

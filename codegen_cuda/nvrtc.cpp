@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <charconv>
 #include <mutex>
+#include <optional>
 
 #include "codegen_cuda/nvrtc_library.h"
+#include "codegen_cuda/signal_keeper.h"
 #include "support/error.h"
 
 namespace polywell::codegen_cuda {
@@ -123,8 +125,12 @@ const NvrtcInfo& nvrtc_info() { return nvrtc_library().info; }
 
 Binary compile(std::string_view source, std::string_view name, const CompileOptions& options) {
   const NvrtcInfo& nvrtc = nvrtc_info();
-  static std::once_flag preloaded;
-  std::call_once(preloaded, preload_builtins, nvrtc);
+  static std::once_flag is_first;
+  std::optional<SignalKeeper> keeper;
+  std::call_once(is_first, [&] {
+    preload_builtins(nvrtc);
+    keeper.emplace(reinterpret_cast<const void*>(nvrtc_library().nvrtcVersion));
+  });
 
   const int architecture = architecture_for(options.sm, nvrtc);
   const std::string folder = options.directory.empty() ? "" : options.directory + "/";

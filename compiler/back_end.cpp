@@ -12,6 +12,7 @@
 #include "support/cuda_libraries.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/holds.h"
 #include "support/llvm_module.h"
 #include "support/log.h"
 #include "support/stopwatch.h"
@@ -44,18 +45,25 @@ std::optional<std::string> find_override(const Settings& settings, const std::st
   return read_file(path);
 }
 
-/// Calls `work` for 0 to count - 1, on as many threads as help.
+/// Calls `work` for 0 to count - 1, on as many threads as help. A fork or an exit waits only for
+/// the calls that have begun.
 void in_parallel(size_t count, const std::function<void(size_t)>& work) {
   std::atomic<size_t> next = 0;
   const auto drain = [&] {
-    for (size_t i = next++; i < count; i = next++) work(i);
+    for (size_t i = next++; i < count; i = next++) {
+      const CompilerHold hold;
+      work(i);
+    }
   };
-  std::vector<std::future<void>> helpers;
-  for (size_t i = 1; i < std::min<size_t>(count, std::thread::hardware_concurrency()); ++i) {
-    helpers.push_back(std::async(std::launch::async, drain));
-  }
-  drain();
-  for (std::future<void>& helper : helpers) helper.get();
+  const size_t threads = is_exiting() ? 1 : std::thread::hardware_concurrency();
+  without_holds([&] {
+    std::vector<std::future<void>> helpers;
+    for (size_t i = 1; i < std::min(count, threads); ++i) {
+      helpers.push_back(std::async(std::launch::async, drain));
+    }
+    drain();
+    for (std::future<void>& helper : helpers) helper.get();
+  });
 }
 
 void install(runtime::Kernel& kernel, codegen_cuda::Binary binary) {

@@ -14,6 +14,8 @@
 #include "scheduler/program.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/holds.h"
+#include "support/interruption.h"
 #include "support/library.h"
 #include "support/llvm_module.h"
 #include "support/log.h"
@@ -115,6 +117,23 @@ runtime::PlanData build_plan(const frontend::TracedGraph& traced, const CompileO
   return plan;
 }
 
+/// All that building a plan needs. After an interruption it outlives the call that asked for it.
+struct Job {
+  frontend::TracedGraph traced;
+  CompileOptions options;
+  Request request;
+  BackEnd back_end;
+  std::vector<Argument> arguments{request.arguments.begin(), request.arguments.end()};
+  runtime::PlanData plan;
+
+  void run(const DiskCache& cache, Fingerprint key) {
+    request.arguments = arguments;
+    request.outputs.reset();
+    plan = build_plan(traced, options, request, back_end);
+    cache.store(key, plan);
+  }
+};
+
 /// Throws the error again as one line, with the path of a graph file that has the rest.
 [[noreturn]] void leave_reproducer(const InternalError& error, const frontend::TracedGraph& traced,
                                    const Request& request, const Settings& current) {
@@ -168,14 +187,16 @@ Compiled obtain_plan(frontend::TracedGraph& traced, const Source& source, const 
   } else if (std::optional<runtime::PlanData> cached = cache.find(key, suits)) {
     return finish(std::move(*cached), Provenance::Source::DiskCache);
   }
-  runtime::PlanData data = build_plan(traced, source.options, request, back_end);
-  cache.store(key, data);
-  return finish(std::move(data), Provenance::Source::Compiler);
+  const std::shared_ptr<Job> job(new Job{traced, source.options, request, back_end});
+  compile_interruptibly([job, cache, key] { job->run(cache, key); });
+  back_end = std::move(job->back_end);
+  return finish(std::move(job->plan), Provenance::Source::Compiler);
 }
 
 }  // namespace
 
 Compiled compile(const Source& source, const Request& request) {
+  const CompilerHold hold;
   const runtime::ProfilerRange range("polywell: compile");
   const Stopwatch stopwatch;
   const Settings current = settings();

@@ -6,6 +6,8 @@
 #include "runtime/launch.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/holds.h"
+#include "support/interruption.h"
 
 namespace polywell {
 namespace {
@@ -54,6 +56,7 @@ compiler::Tracer file_tracer(const frontend::GraphFile& file, const SizeValues& 
 
 std::vector<Array> execute(PlanCache& plans, Arguments arguments, std::optional<Views> outputs,
                            const RunOptions& options) {
+  const ForkHold hold;
   Call call(arguments, outputs);
   const Device device = call.locate(options.stream);
   const Plan kept_alive = plans.bind(call, device.target(), false);
@@ -73,6 +76,7 @@ Fusion Fusion::load(const std::string& path, const CompileOptions& options,
 
 Fusion Fusion::parse(std::string_view text, const CompileOptions& options, const SizeValues& sizes,
                      const std::string& path) {
+  const CompilerHold hold;
   const frontend::GraphFile file = frontend::GraphFile::parse(text, path);
   return Fusion(
       std::make_shared<PlanCache>(file_tracer(file, sizes, path), options, fingerprint(text)));
@@ -87,25 +91,35 @@ void Fusion::run(Arguments arguments, Views outputs, const RunOptions& options) 
 }
 
 Plan Fusion::plan(Arguments arguments, const Stream& stream) const {
+  const ForkHold hold;
   Call call(arguments, std::nullopt);
   return plans_->bind(call, call.locate(stream).target(), false);
 }
 
 Plan Fusion::compile(Arguments specs, const Target& target, Views outputs) const {
+  const ForkHold hold;
   Call call(specs, outputs.empty() ? std::nullopt : std::optional(outputs));
   return plans_->bind(call, target, true);
 }
 
 std::future<Plan> Fusion::compile_async(Arguments specs, const Target& target,
                                         Views outputs) const {
-  return std::async(std::launch::async,
-                    [fusion = *this, target, specs = std::vector(specs.begin(), specs.end()),
-                     outputs = std::vector(outputs.begin(), outputs.end())] {
-                      return fusion.compile(specs, target, outputs);
-                    });
+  std::promise<void> start;
+  const std::shared_future<void> started = start.get_future();
+  std::future<Plan> plan = std::async(
+      std::launch::async,
+      [fusion = *this, target, specs = std::vector(specs.begin(), specs.end()),
+       outputs = std::vector(outputs.begin(), outputs.end()), start = std::move(start)]() mutable {
+        finish_thread_before_forks();
+        start.set_value();
+        return fusion.compile(specs, target, outputs);
+      });
+  result_of(started);
+  return plan;
 }
 
 void Fusion::prefer_variant(Arguments arguments, Device device, int variant) const {
+  const ForkHold hold;
   Call call(arguments, std::nullopt);
   plans_->prefer_variant(call, call.locate(device).target(), variant);
 }

@@ -5,6 +5,7 @@
 #include "frontend/located.h"
 #include "frontend/op_table.h"
 #include "frontend/suggestion.h"
+#include "support/holds.h"
 
 namespace polywell {
 namespace {
@@ -106,6 +107,7 @@ const Op* find_foreach(std::string_view name) {
 
 Value call(std::string_view op, std::span<const Value> arguments, std::span<const Keyword> keywords,
            Location location) {
+  const CompilerHold hold;
   if (const Op* found = frontend::find_op(op)) {
     return frontend::located(location, op, [&] {
       return apply_op(*found, bind(*found, arguments, keywords), location);

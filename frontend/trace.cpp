@@ -2,6 +2,7 @@
 
 #include "frontend/trace_state.h"
 #include "support/error.h"
+#include "support/holds.h"
 
 namespace polywell::frontend {
 namespace {
@@ -47,7 +48,10 @@ TracedGraph trace(const Function& function, std::span<const Parameter> parameter
     arguments.push_back(declare(trace, parameter, arguments.size()));
   }
   std::vector<Trace::Returned> returned;
-  for (const Tensor& result : function(arguments)) returned.push_back({"", result});
+  // The user's code may wait for anything, such as Python's GIL.
+  without_holds([&] {
+    for (const Tensor& result : function(arguments)) returned.push_back({"", result});
+  });
   return trace.finish(returned);
 }
 

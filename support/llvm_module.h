@@ -32,7 +32,8 @@ struct LlvmModule {
   LoadedCode (*load)(const std::string& object, const std::string& name);
 
   /// How many threads the caller may use: OMP_NUM_THREADS, or else its cores.
-  int (*threads)();
+  int threads() const;
+  int (*openmp_threads)();
   /// Shares the blocks among the threads, each with scratch memory of its own, and waits.
   void (*run)(CpuEntry entry, const void* parameters, size_t scratch_bytes, int64_t blocks,
               int threads);

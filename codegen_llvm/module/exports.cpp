@@ -13,7 +13,7 @@ const polywell::LlvmModule* polywell_llvm_module() {
     polywell::LlvmModule started = start_llvm();
     started.compile = compile;
     started.load = load_object;
-    started.threads = available_threads;
+    started.openmp_threads = available_threads;
     started.run = run_blocks;
     return started;
   }();

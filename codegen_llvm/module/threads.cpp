@@ -1,7 +1,5 @@
 // The threads are OpenMP's. PyTorch's are too, so a process that has both has one pool.
 
-#include <pthread.h>
-
 #include <atomic>
 #include <cstdlib>
 
@@ -16,11 +14,6 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 
-// GNU OpenMP hangs in the child of a fork, whose threads are gone.
-std::atomic<bool> is_forked_child = false;
-[[maybe_unused]] const int kForkHandler =
-    pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
-
 /// The calling thread's scratch memory, or null if there is none to be had.
 void* thread_scratch(size_t bytes) {
   thread_local std::unique_ptr<void, decltype(&std::free)> memory(nullptr, std::free);
@@ -34,7 +27,7 @@ void* thread_scratch(size_t bytes) {
 
 }  // namespace
 
-int available_threads() { return is_forked_child ? 1 : omp_get_max_threads(); }
+int available_threads() { return omp_get_max_threads(); }
 
 void run_blocks(CpuEntry entry, const void* parameters, size_t scratch_bytes, int64_t blocks,
                 int threads) {

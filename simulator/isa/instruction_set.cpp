@@ -18,11 +18,12 @@ OpcodeTable index_opcodes(std::initializer_list<std::span<const Opcode>> familie
 }  // namespace
 
 void decode_instruction(Decoder& decoder) {
-  static const OpcodeTable floating = index_opcodes({floating_opcodes()});
-  static const OpcodeTable others =
+  // Never destroyed, since other threads may load modules while the process exits.
+  static const auto& floating = *new OpcodeTable(index_opcodes({floating_opcodes()}));
+  static const auto& others = *new OpcodeTable(
       index_opcodes({integer_opcodes(), bit_opcodes(), comparison_opcodes(), conversion_opcodes(),
                      memory_opcodes(), matrix_opcodes(), atomic_opcodes(), async_copy_opcodes(),
-                     collective_opcodes(), control_opcodes()});
+                     collective_opcodes(), control_opcodes()}));
   // Integers and floats share the names of their arithmetic.
   const std::string_view name = decoder.opcode();
   const OpcodeTable& table =

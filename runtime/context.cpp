@@ -56,6 +56,7 @@ class OpenGpu {
     }
     std::atomic<OpenGpu*>& slot = open[device.kind == Device::Kind::Cuda ? 0 : 1][device.index];
     if (OpenGpu* known = slot.load(std::memory_order_acquire)) return *known;
+    const ForkHold hold;
     const std::scoped_lock lock(mutex);
     if (slot.load() == nullptr) slot.store(new OpenGpu(device));
     return *slot.load();
@@ -127,6 +128,12 @@ bool Context::is_capturing(CUstream stream) const {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   driver.check(driver.StreamIsCapturing(stream, &status), "use the stream");
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+bool Context::is_barred_by_capture(CUstream stream) const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return (stream == nullptr || stream == CU_STREAM_LEGACY) &&
+         driver.StreamIsCapturing(stream, &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
 }
 
 uint64_t Context::stream_id(CUstream stream) const {

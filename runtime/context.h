@@ -12,6 +12,7 @@
 
 #include "runtime/driver.h"
 #include "runtime/error_flags.h"
+#include "support/holds.h"
 
 namespace polywell::runtime {
 
@@ -38,6 +39,9 @@ class Context {
   ErrorFlags error_flags{driver};
 
   bool is_capturing(CUstream stream) const;
+
+  /// Whether this is the legacy stream, and using it would spoil a blocking stream's capture.
+  bool is_barred_by_capture(CUstream stream) const;
 
   /// Unlike a handle, it is never reused, and it tells apart the per-thread default streams.
   uint64_t stream_id(CUstream stream) const;
@@ -99,11 +103,12 @@ class ContextScope {
   Context* operator->() const { return context_; }
 
  private:
+  ForkHold hold_;
   Context* context_;
   bool pushed_ = false;
 };
 
-/// Allows this thread the calls that a stream capture forbids, for setup that no graph records.
+/// Allows this thread the calls that any stream's capture forbids, for work that no graph records.
 class OutsideCapture {
  public:
   explicit OutsideCapture(const Driver& driver) : driver_(driver) { exchange(); }

@@ -46,6 +46,7 @@ Target::Target(std::string_view name) {
 std::string Target::name() const { return sm == 0 ? "cpu" : fmt::format("sm_{}", sm); }
 
 Device Device::simulator(std::string_view architecture) {
+  const ForkHold hold;
   static std::mutex mutex;
   static auto& by_architecture = *new std::map<int, Device>{{90, {Kind::Simulator, 0}}};
   const int sm = Target(architecture).sm;
@@ -55,6 +56,7 @@ Device Device::simulator(std::string_view architecture) {
 }
 
 Device Device::add_simulator(std::string_view architecture, int processors, uint64_t memory_bytes) {
+  const ForkHold hold;
   const Driver& api = runtime::driver(Kind::Simulator);
   Device device{Kind::Simulator};
   const int result =
@@ -89,6 +91,7 @@ Device Device::named(std::string_view name, std::string_view architecture) {
 }
 
 int Device::cuda_count() {
+  const ForkHold hold;
   static const int count = [] {
     try {
       const Driver& api = runtime::driver(Kind::Cuda);
@@ -110,6 +113,7 @@ std::string Device::name() const {
 
 std::string Device::description() const {
   if (kind == Kind::Cpu) return fmt::format("CPU, {} threads", std::thread::hardware_concurrency());
+  const ForkHold hold;
   const Gpu& gpu = Gpu::of(*this);
   size_t bytes = 0;
   gpu.driver.check(gpu.driver.DeviceTotalMem(&bytes, gpu.handle), "read the GPU's memory size");
@@ -135,7 +139,10 @@ Stream Stream::create(Device device) {
   CUstream handle = nullptr;
   api.check(api.StreamCreate(&handle, CU_STREAM_NON_BLOCKING), "create a stream");
   stream.handle_ = handle;
-  stream.owner_ = std::shared_ptr<CUstream_st>(handle, api.StreamDestroy);
+  stream.owner_ = std::shared_ptr<CUstream_st>(handle, [&api](CUstream own) {
+    const ForkHold hold;
+    api.StreamDestroy(own);
+  });
   return stream;
 }
 
@@ -144,6 +151,7 @@ void Stream::synchronize() const {
   const ContextScope context(device_);
   CUstream handle = runtime::handle_of(*this);
   if (context->is_capturing(handle)) fail("cannot synchronize a stream while it is being captured");
+  const runtime::OutsideCapture relaxed(context->driver);
   context->driver.check(context->driver.StreamSynchronize(handle), "finish the stream's work");
   context->error_flags.report(context->stream_id(handle));
 }

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "support/error.h"
+#include "support/holds.h"
 #include "support/library.h"
 
 namespace polywell::runtime {
@@ -71,6 +72,9 @@ void Driver::raise(CUresult result, std::string_view action) const {
   GetErrorName(result, &name);
   GetErrorString(result, &meaning);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) reason = "out of device memory";
+  if (result == CUDA_ERROR_NOT_INITIALIZED && is_forked_child()) {
+    reason = "CUDA does not work in a fork of a process that has used it; spawn the process";
+  }
   if (reason.empty()) reason = meaning != nullptr ? meaning : "unknown error";
   fail("cannot {}: {} ({})", action, reason,
        name != nullptr ? name : std::to_string(static_cast<int>(result)));

@@ -23,8 +23,8 @@ namespace polywell::runtime {
   X(OccupancyMaxActiveClusters, 11070) X(LaunchKernelEx, 11060) X(LaunchHostFunc, 10000)      \
   X(MemAlloc, 3020) X(MemFree, 3020) X(MemPoolCreate, 11020) X(MemPoolSetAttribute, 11020)    \
   X(MemAllocFromPoolAsync, 11020) X(MemFreeAsync, 11020) X(MemHostAlloc, 2020)                \
-  X(MemHostRegister, 6050) X(MemHostUnregister, 4000) X(MemcpyHtoD, 3020)                     \
-  X(MemcpyDtoH, 3020) X(MemcpyHtoDAsync, 3020) X(MemcpyDtoDAsync, 3020) X(MemsetD8Async, 3020)                         \
+  X(MemcpyHtoD, 3020) X(MemcpyDtoH, 3020) X(MemcpyHtoDAsync, 3020) X(MemcpyDtoDAsync, 3020)   \
+  X(MemsetD8Async, 3020)                                                                      \
   X(StreamCreate, 2000) X(StreamDestroy, 4000) X(StreamSynchronize, 2000)                     \
   X(StreamGetId, 12000) X(StreamIsCapturing, 10000) X(ThreadExchangeStreamCaptureMode, 10010) \
   X(EventCreate, 2000) X(EventRecord, 2000)                                                   \
@@ -32,7 +32,8 @@ namespace polywell::runtime {
 
 #define POLYWELL_SIMULATOR_FUNCTIONS(X)                                                       \
   X(add_device) X(attach_ptx) X(set_checks) X(set_seed) X(last_fault) X(reset_counters)       \
-  X(name_buffer) X(launch_count) X(launch_counters) X(buffer_counters) X(mark_written)
+  X(name_buffer) X(launch_count) X(launch_counters) X(buffer_counters) X(mark_written)    \
+  X(map_host) X(unmap_host)
 // clang-format on
 
 /// The CUDA Driver API, from libcuda.so.1 or from the simulator. A function that the library lacks

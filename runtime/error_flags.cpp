@@ -17,9 +17,12 @@ int32_t take_flag(int32_t& flag) {
 
 int32_t* ErrorFlags::claim(uint64_t stream, const Messages& messages) {
   const std::scoped_lock lock(mutex_);
-  if (const auto known = flags_.find({stream, messages}); known != flags_.end()) {
-    const int32_t value = stream == kCaptured ? 0 : take_flag(*known->second);
+  for (const uint64_t owner : {stream, kCaptured}) {
+    const auto known = stream == kCaptured ? flags_.end() : flags_.find({owner, messages});
+    const int32_t value = known == flags_.end() ? 0 : take_flag(*known->second);
     if (value != 0) fail("in an earlier call: {}", error_message(*messages, value));
+  }
+  if (const auto known = flags_.find({stream, messages}); known != flags_.end()) {
     return known->second;
   }
   if (spare_.empty()) {
@@ -39,22 +42,40 @@ int32_t* ErrorFlags::claim(uint64_t stream, const Messages& messages) {
   return flag;
 }
 
-void ErrorFlags::report_matching(std::optional<uint64_t> stream) {
-  std::string text;
+bool ErrorFlags::empty() {
   const std::scoped_lock lock(mutex_);
-  for (auto entry = flags_.begin(); entry != flags_.end();) {
-    const auto& [owner, messages] = entry->first;
-    const bool is_idle = !stream || owner == *stream;
-    if (const int32_t value = is_idle || owner == kCaptured ? take_flag(*entry->second) : 0) {
+  return flags_.empty();
+}
+
+std::string ErrorFlags::take_errors(std::optional<uint64_t> stream) {
+  std::string text;
+  for (const auto& [key, flag] : flags_) {
+    const auto& [owner, messages] = key;
+    if (stream && owner != *stream && owner != kCaptured) continue;
+    if (const int32_t value = take_flag(*flag)) {
       text += (text.empty() ? "" : "\n") + error_message(*messages, value);
     }
-    if (is_idle && owner != kCaptured && messages.use_count() == 1) {
-      spare_.push_back(entry->second);
-      entry = flags_.erase(entry);
-    } else {
-      ++entry;
-    }
   }
+  return text;
+}
+
+void ErrorFlags::report_earlier(std::optional<uint64_t> stream) {
+  const std::scoped_lock lock(mutex_);
+  if (const std::string text = take_errors(stream); !text.empty()) {
+    fail("in an earlier call: {}", text);
+  }
+}
+
+void ErrorFlags::report_matching(std::optional<uint64_t> stream) {
+  const std::scoped_lock lock(mutex_);
+  const std::string text = take_errors(stream);
+  std::erase_if(flags_, [&](const auto& entry) {
+    const auto& [owner, messages] = entry.first;
+    const bool is_idle = owner != kCaptured && (!stream || owner == *stream);
+    const bool is_unused = is_idle && messages.use_count() == 1;
+    if (is_unused) spare_.push_back(entry.second);
+    return is_unused;
+  });
   if (!text.empty()) throw Error(text);
 }
 

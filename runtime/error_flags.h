@@ -23,16 +23,22 @@ class ErrorFlags {
 
   explicit ErrorFlags(const Driver& driver) : driver_(driver) {}
 
-  /// The flag for a launch. Throws if an earlier launch has set it, for the sake of callers who
-  /// never synchronize through Polywell.
+  /// The flag for a launch. For the sake of callers who never synchronize through Polywell, it
+  /// throws if the program has met an error earlier, on this stream or in a replay.
   int32_t* claim(uint64_t stream, const Messages& messages);
 
   /// Call these once the stream, or the whole context, is idle. They throw what the flags say.
   void report(uint64_t stream) { report_matching(stream); }
   void report_all() { report_matching(std::nullopt); }
 
+  /// Throws what the flags of the stream, or of all, and of replays say so far.
+  void report_earlier(std::optional<uint64_t> stream);
+
+  bool empty();
+
  private:
   void report_matching(std::optional<uint64_t> stream);
+  std::string take_errors(std::optional<uint64_t> stream);
 
   const Driver& driver_;
   std::mutex mutex_;

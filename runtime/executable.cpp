@@ -4,6 +4,7 @@
 #include "runtime/launch_config.h"
 #include "support/cuda_libraries.h"
 #include "support/error.h"
+#include "support/holds.h"
 #include "support/log.h"
 
 namespace polywell::runtime {
@@ -98,6 +99,12 @@ Residence::~Residence() {
   for (CUmodule module : modules) context.retire(module);
 }
 
+Executable::~Executable() {
+  const ForkHold hold;
+  residences_.reset();
+  cpu_kernels_.reset();
+}
+
 Residence& Executable::residence(const Program& program, Context& context) const {
   if (Residence* found =
           find_residence(newest_.load(std::memory_order_acquire), program, context)) {
@@ -113,7 +120,10 @@ Residence& Executable::residence(const Program& program, Context& context) const
 }
 
 const CpuKernels& Executable::cpu_kernels() const {
-  std::call_once(loads_cpu_kernels_, [&] { cpu_kernels_ = std::make_unique<CpuKernels>(data_); });
+  std::call_once(loads_cpu_kernels_, [&] {
+    const CompilerHold hold;
+    cpu_kernels_ = std::make_unique<CpuKernels>(data_);
+  });
   return *cpu_kernels_;
 }
 

@@ -42,6 +42,9 @@ class Executable {
  public:
   Executable(PlanData data, Provenance provenance)
       : data_(std::move(data)), provenance_(provenance) {}
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  ~Executable();
 
   const PlanData& data() const { return data_; }
   const Provenance& provenance() const { return provenance_; }

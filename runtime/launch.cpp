@@ -255,6 +255,7 @@ std::vector<Array> launch(const Call& call, Device device, const RunOptions& opt
 }  // namespace polywell::runtime
 
 void polywell::manual_seed(uint64_t seed) {
+  const ForkHold hold;
   const std::scoped_lock lock(runtime::generator.mutex);
   runtime::generator.next = {seed, 0};
 }

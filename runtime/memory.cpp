@@ -19,6 +19,7 @@ void check_allocation(const Context& context, CUresult result, size_t bytes) {
 void release(Device device, const auto& free) noexcept {
   try {
     const ContextScope context(device);
+    const OutsideCapture relaxed(context->driver);
     context->driver.check(free(*context), "free device memory");
   } catch (const Error& error) {
     kRuntimeLog.debug("{}", error.what());
@@ -38,11 +39,11 @@ std::shared_ptr<void> allocate(size_t bytes, Device device) {
     return {data, std::free};
   }
   const ContextScope context(device);
+  const OutsideCapture relaxed(context->driver);
   CUdeviceptr address = 0;
   check_allocation(*context, context->driver.MemAlloc(&address, bytes), bytes);
   return {reinterpret_cast<void*>(address), [device](void* data) {
             release(device, [&](const Context& owner) {
-              const OutsideCapture relaxed(owner.driver);
               return owner.driver.MemFree(device_address(data));
             });
           }};
@@ -58,6 +59,7 @@ ScratchMemory::ScratchMemory(size_t bytes, const Stream& stream) : stream_(strea
   if (stream.device().kind != Device::Kind::Cpu) {
     const ContextScope context(stream.device());
     if (CUmemoryPool pool = context->pool()) {
+      const OutsideCapture relaxed(context->driver);
       CUdeviceptr address = 0;
       const CUresult result =
           context->driver.MemAllocFromPoolAsync(&address, bytes, pool, handle_of(stream));
@@ -74,12 +76,13 @@ ScratchMemory::ScratchMemory(size_t bytes, const Stream& stream) : stream_(strea
 ScratchMemory::~ScratchMemory() {
   if (data_ == nullptr || unpooled_) return;
   release(stream_.device(), [&](Context& context) {
+    CUstream handle = handle_of(stream_);
     // A graph can free only what a graph allocated.
-    if (!is_captured_ && context.is_capturing(handle_of(stream_))) {
+    if (context.is_barred_by_capture(handle) || (!is_captured_ && context.is_capturing(handle))) {
       context.retire_memory(data_);
       return CUDA_SUCCESS;
     }
-    return context.driver.MemFreeAsync(device_address(data_), handle_of(stream_));
+    return context.driver.MemFreeAsync(device_address(data_), handle);
   });
 }
 

@@ -7,6 +7,7 @@
 #include "runtime/launch.h"
 #include "runtime/plan_file.h"
 #include "support/files.h"
+#include "support/holds.h"
 #include "support/stopwatch.h"
 
 namespace polywell {
@@ -16,6 +17,7 @@ using runtime::Call;
 
 std::vector<Array> execute(const Plan& plan, Arguments arguments, std::optional<Views> outputs,
                            const RunOptions& options) {
+  const ForkHold hold;
   Call call(arguments, outputs);
   const Device device = call.locate(options.stream);
   call.bind(plan.executable());
@@ -46,6 +48,7 @@ struct Query : Call {
 }  // namespace
 
 Plan Plan::load(const std::string& path) {
+  const ForkHold hold;
   const Stopwatch stopwatch;
   runtime::PlanData data = runtime::deserialize(read_file(path), path);
   Plan plan(std::make_shared<runtime::Executable>(

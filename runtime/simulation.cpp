@@ -1,6 +1,5 @@
 #include "polywell/simulation.h"
 
-#include <algorithm>
 #include <set>
 
 #include "runtime/context.h"
@@ -46,41 +45,28 @@ const char* lasting_copy(const char* name) {
   return names.emplace(name).first->c_str();
 }
 
-/// The driver refuses ranges that overlap, so those are joined.
-std::vector<Extent> disjoint_extents(Views views) {
-  std::vector<Extent> extents;
-  for (const View& view : views) {
-    const std::string_view defect = runtime::defect_of(view);
-    if (!defect.empty()) fail("HostMapping: a view {}", defect);
-    if (view.elements() > 0) extents.push_back(runtime::extent_of(view));
+struct MappedRanges {
+  MappedRanges(Device device, std::span<const PolywellSimRange> ranges) : device(device) {
+    const runtime::ContextScope context(device);
+    const int result = context->driver.simulator.map_host(ranges.data(), ranges.size(), &id);
+    context->driver.check(static_cast<CUresult>(result), "map host memory");
   }
-  std::ranges::sort(extents, {}, &Extent::begin);
-  std::vector<Extent> joined;
-  for (const Extent& extent : extents) {
-    if (joined.empty() || extent.begin >= joined.back().end) joined.push_back(extent);
-    joined.back().end = std::max(joined.back().end, extent.end);
-  }
-  return joined;
-}
+  MappedRanges(const MappedRanges&) = delete;
+  MappedRanges& operator=(const MappedRanges&) = delete;
 
-struct RegisteredRanges {
-  explicit RegisteredRanges(Device device) : device(device) {}
-  RegisteredRanges(const RegisteredRanges&) = delete;
-  RegisteredRanges& operator=(const RegisteredRanges&) = delete;
-
-  ~RegisteredRanges() {
+  ~MappedRanges() {
     try {
       const runtime::ContextScope context(device);
       // A fault is sticky, so the next call reports it.
       context->driver.CtxSynchronize();
-      for (void* start : starts) context->driver.MemHostUnregister(start);
+      context->driver.simulator.unmap_host(id);
     } catch (const Error& error) {
       kRuntimeLog.debug("{}", error.what());
     }
   }
 
   Device device;
-  std::vector<void*> starts;
+  uint64_t id = 0;
 };
 
 }  // namespace
@@ -134,16 +120,17 @@ void set_simulator_seed(uint64_t seed) {
 }
 
 HostMapping::HostMapping(Device device, Views views) {
-  const runtime::Driver& api = simulator_driver(device, "HostMapping");
-  const runtime::ContextScope context(device);
-  const auto ranges = std::make_shared<RegisteredRanges>(device);
-  for (const Extent& extent : disjoint_extents(views)) {
-    void* start = reinterpret_cast<void*>(extent.begin);
-    api.check(api.MemHostRegister(start, extent.bytes(), CU_MEMHOSTREGISTER_DEVICEMAP),
-              "map host memory");
-    ranges->starts.push_back(start);
+  const ForkHold hold;
+  simulator_driver(device, "HostMapping");
+  std::vector<PolywellSimRange> ranges;
+  for (const View& view : views) {
+    const std::string_view defect = runtime::defect_of(view);
+    if (!defect.empty()) fail("HostMapping: a view {}", defect);
+    if (view.elements() == 0) continue;
+    const Extent extent = runtime::extent_of(view);
+    ranges.push_back({extent.begin, extent.bytes()});
   }
-  ranges_ = ranges;
+  ranges_ = std::make_shared<MappedRanges>(device, ranges);
 }
 
 }  // namespace polywell

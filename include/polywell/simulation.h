@@ -35,6 +35,7 @@ void set_simulator_seed(uint64_t seed);
 
 /// Lets a simulated device use host memory in place, for as long as this lives. Pass it the views
 /// with their `device` changed. Synchronize the device before reading what it wrote.
+/// Mappings may overlap, as those of threads that share an input do.
 class HostMapping {
  public:
   HostMapping(Device device, Views views);

@@ -37,6 +37,19 @@ POLYWELL_SIM_API int polywell_sim_attach_ptx(const void* image, const char* ptx,
                                              const PolywellSimKernelInfo* kernels,
                                              size_t kernel_count);
 
+/* Host memory */
+
+typedef struct PolywellSimRange {
+  uint64_t address;
+  uint64_t bytes;
+} PolywellSimRange;
+
+/* Lets every device use these ranges in place, until the number stored in `mapping` is unmapped.
+ * They may overlap each other and those of other mappings. Neither call waits for queued work. */
+POLYWELL_SIM_API int polywell_sim_map_host(const PolywellSimRange* ranges, size_t count,
+                                           uint64_t* mapping);
+POLYWELL_SIM_API int polywell_sim_unmap_host(uint64_t mapping);
+
 /* Checks. Bounds, alignment, barriers and deadlock are always checked. */
 
 enum {

@@ -54,6 +54,7 @@ void free_device_memory(CUdeviceptr address) {
 
 void allocate_in_stream(CUdeviceptr* address, size_t bytes, CUstream handle) {
   const auto stream = stream_at(handle);
+  if (!stream->capture) forbid_during_capture("cuMemAllocAsync on another stream");
   required(address) = 0;
   if (bytes == 0) return;
   const auto allocation = allocate_on_device(*stream->context, Kind::StreamOrdered, bytes);
@@ -76,6 +77,7 @@ void allocate_from_pool(CUdeviceptr* address, size_t bytes, CUmemoryPool pool, C
 void free_in_stream(CUdeviceptr address, CUstream handle) {
   const auto stream = stream_at(handle);
   if (address == 0) return;
+  if (!stream->capture) forbid_during_capture("cuMemFreeAsync on another stream");
   const auto allocation = take_back(address, Kind::StreamOrdered, Kind::Device);
   try {
     if (stream->capture && !allocation->is_of_graph) {

@@ -132,7 +132,7 @@ void forbid_during_capture(std::string_view call) {
           (capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
            thread_capture_mode() == CU_STREAM_CAPTURE_MODE_GLOBAL)) {
         fail_capture(*capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
-                     fmt::format("{} was called during a stream capture", call));
+                     fmt::format("a stream capture forbids {}", call));
       }
     }
   }

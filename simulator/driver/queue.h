@@ -28,7 +28,8 @@ void finish_work(Context& context);
 // Spoils the capture and throws.
 [[noreturn]] void fail_capture(Capture& capture, CUresult code, std::string_view reason);
 
-// For calls such as cuMemAlloc, which a capture forbids unless its mode is relaxed.
+// For calls such as cuMemAlloc, which any stream's capture forbids unless its mode, or the calling
+// thread's, is relaxed.
 void forbid_during_capture(std::string_view call);
 CUstreamCaptureMode& thread_capture_mode();
 

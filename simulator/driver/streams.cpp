@@ -21,7 +21,11 @@ void destroy_stream(CUstream handle) {
 }
 
 // Also serves for queries: work runs only when awaited, so "not yet" would stay true for ever.
-void synchronize_stream(CUstream handle) { synchronize(stream_at(handle)); }
+void synchronize_stream(CUstream handle) {
+  const auto stream = stream_at(handle);
+  if (!stream->capture) forbid_during_capture("a wait for another stream");
+  synchronize(stream);
+}
 
 void get_stream_id(CUstream handle, unsigned long long* id) {
   required(id) = stream_at(handle)->id;
@@ -92,6 +96,7 @@ void synchronize_event(CUevent handle) {
     fail_capture(*event.capture, CUDA_ERROR_CAPTURED_EVENT,
                  "an event of a capture was synchronized or queried");
   }
+  forbid_during_capture("a wait for an event");
   synchronize(event.milestone);
 }
 

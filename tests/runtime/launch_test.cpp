@@ -233,6 +233,22 @@ TEST(Launch, UsesMappedHostMemoryOnTheSimulator) {
   EXPECT_EQ(counters.launches[0].written.bytes, 12);
 }
 
+TEST(Launch, KeepsHostMemoryMappedWhileAnyMappingHasIt) {
+  Floats memory{1, 2, 3, 4, 5, 6, 7, 8};
+  const Device device = Device::add_simulator("sm_90");  // The last line spoils it.
+  const View whole(memory.data(), f32, {8}, device);
+  const View back(&memory[3], f32, {5}, device);
+  const Fusion twice = doubler();
+  std::optional<HostMapping> front(std::in_place, device, Views{View(memory.data(), f32, {5})});
+  {
+    const HostMapping mapping(device, {back});
+    EXPECT_EQ(floats(twice({whole})[0])[7], 16);
+    front.reset();
+    EXPECT_EQ(floats(twice({back})[0]), (Floats{8, 10, 12, 14, 16}));
+  }
+  EXPECT_THAT(refusal([&] { floats(twice({back})[0]); }), HasSubstr("ILLEGAL_ADDRESS"));
+}
+
 TEST(Capture, ReplaysDrawFreshNumbersAfterThePlanIsGone) {
   const Stream stream = Stream::create(test_gpu());
   const Array y(f32, {8}, test_gpu());
@@ -287,6 +303,37 @@ TEST(Capture, SurvivesArraysThatAreDroppedMeanwhile) {
   EXPECT_EQ(floats(twice({x}, stream)[0])[3], 6);
 }
 
+TEST(Capture, SurvivesWorkOnOtherStreams) {
+  const Stream captured = Stream::create(test_gpu());
+  const Stream other = Stream::create(test_gpu());
+  const Array x = ramp({3}, 0, test_gpu());
+  std::vector<Array> results = three_kernels()({x}, other);
+  const auto work = [&] {
+    results = three_kernels()({x}, other);
+    other.synchronize();
+  };
+  const CapturedGraph graph(captured, [&] {
+    work();
+    on_threads(1, [&](int) { EXPECT_NO_THROW(work()); });
+  });
+  EXPECT_EQ(floats(results[0]), (Floats{5, 7, 9}));
+}
+
+TEST(Capture, OfABlockingStreamDefersFreesOnTheDefaultOne) {
+  constexpr int64_t kElements = 1 << 18;
+  const Device small = Device::add_simulator("sm_90", 0, 5 << 19);
+  const runtime::ContextScope context(small);
+  CUstream blocking = nullptr;
+  context->driver.StreamCreate(&blocking, CU_STREAM_DEFAULT);
+  const Fusion twice = doubler();
+  const Array x = ramp({kElements}, 0, small);
+  std::vector<Array> dropped = twice({x});
+  const CapturedGraph graph(Stream(small, blocking), [&] { dropped.clear(); });
+  small.synchronize();
+  // Another fits only if it was freed.
+  EXPECT_EQ(floats(twice({x})[0])[3], 6);
+}
+
 TEST(Capture, HoldsWorkspaceSemaphoresAndErrors) {
   const Device gpu = test_gpu();
   const Stream stream = Stream::create(gpu);
@@ -308,6 +355,10 @@ TEST(Capture, HoldsWorkspaceSemaphoresAndErrors) {
   copy(upload<int64_t>({9, 0}, i64, {2}, Device::cpu()), ids);
   graph.replay(other);
   EXPECT_THAT(refusal([&] { other.synchronize(); }), HasSubstr("index"));
+
+  graph.replay(other);
+  runtime::driver(gpu.kind).StreamSynchronize(runtime::handle_of(other));
+  EXPECT_THAT(refusal([&] { lookup()({table, ids}, stream); }), HasSubstr("in an earlier call"));
 }
 
 }  // namespace

@@ -275,6 +275,31 @@ TEST_F(Driver, ACaptureIsSpoiledByWhatItForbids) {
   }
 }
 
+TEST_F(Driver, ACaptureForbidsPoolsAndWaitsOnOtherStreamsUnlessRelaxed) {
+  const CUstream captured = new_stream();
+  const CUstream other = new_stream();
+  const CUevent event = record_event(other);
+  CUdeviceptr address = 0;
+  const std::function<CUresult()> kCalls[] = {
+      [&] { return CU(cuMemAllocAsync, 11020)(&address, 4, other); },
+      [&] { return CU(cuMemFreeAsync, 11020)(address, other); },
+      [&] { return synchronize(other); },
+      [&] { return CU(cuEventQuery, 2000)(event); },
+  };
+  for (const auto& call : kCalls) {
+    for (const bool is_relaxed : {false, true}) {
+      CUgraph graph = nullptr;
+      auto mode = is_relaxed ? CU_STREAM_CAPTURE_MODE_RELAXED : CU_STREAM_CAPTURE_MODE_GLOBAL;
+      ASSERT_CU(CU(cuStreamBeginCapture, 10010)(captured, CU_STREAM_CAPTURE_MODE_GLOBAL));
+      CU(cuThreadExchangeStreamCaptureMode, 10010)(&mode);
+      EXPECT_EQ(call(), is_relaxed ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+      CU(cuThreadExchangeStreamCaptureMode, 10010)(&mode);
+      EXPECT_EQ(CU(cuStreamEndCapture, 10000)(captured, &graph),
+                is_relaxed ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    }
+  }
+}
+
 TEST_F(Driver, ManyThreadsShareAContext) {
   const CUdeviceptr word = gpu_.zeros(1);
   std::vector<std::jthread> threads;

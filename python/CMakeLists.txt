@@ -5,11 +5,15 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # nanobind has the stable ABI from Python 3.12 on, and builds for one version before that.
-nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS tracing.cpp running.cpp)
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
+                    interpreter.cpp running.cpp synchronizing.cpp tracing.cpp)
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(_core PRIVATE polywell::polywell polywell_fmt)
 polywell_hide_fmt(_core)
 polywell_warnings(_core)
+# A RUNPATH would hide the interpreter's RPATH, by which conda's libstdc++ is found. The system's
+# would then load in its place, and be too old for the environment's other packages.
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
                       INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 

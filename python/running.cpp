@@ -9,13 +9,17 @@
 #include "polywell/fusion.h"
 #include "polywell/simulation.h"
 #include "python/bindings.h"
+#include "python/interpreter.h"
 #include "support/error.h"
+#include "support/interruption.h"
 
 namespace polywell::python {
 namespace {
 
 using namespace nb::literals;
 using Integers = std::vector<int64_t>;
+
+constexpr uintptr_t kPerThreadStream = 2;  // CU_STREAM_PER_THREAD
 
 /// DLPack's type codes, in the order of DType.
 constexpr uint8_t kTypeCodes[] = {6, 1, 0, 0, 0, 0, 10, 12, 2, 4, 2, 2};
@@ -75,9 +79,9 @@ class ImportedArrays {
 thread_local const nb::callable* traced_function = nullptr;
 
 std::vector<Tensor> trace_in_python(std::span<const Tensor> arguments) {
-  const nb::gil_scoped_acquire gil;
+  const WithGil gil;
   return nb::cast<std::vector<Tensor>>(
-      (*traced_function)(std::vector(arguments.begin(), arguments.end())));
+      call_python(*traced_function, std::vector(arguments.begin(), arguments.end())));
 }
 
 /// One call of a fusion: its plan, found or compiled without the GIL, and its arguments.
@@ -96,7 +100,8 @@ class Call {
       }
     }
     {
-      const nb::gil_scoped_release unlocked;
+      const WithoutGil unlocked;
+      const Interruptible interruptible(handle_signals);
       traced_function = &function;
       plan_ = fusion.plan(arguments_, device_);
     }
@@ -122,23 +127,28 @@ class Call {
   /// `key` is None, or an array on the call's device that holds a seed and an offset.
   nb::list run(const nb::callable& allocate, const nb::callable& share, uintptr_t stream,
                nb::handle key, bool wait) {
+    // On a stream of its own, a thread is not told of another's bad index.
+    if (is_simulated() && stream == 0) stream = kPerThreadStream;
+    RunOptions options(Stream(device_, reinterpret_cast<void*>(stream)));
+    if (device_.kind == Device::Kind::Cuda) begin_call_on_gpu(options.stream);
     nb::list results;
     std::vector<View> outputs;
     for (const View& spec : plan().output_specs(arguments_)) {
-      const nb::object array = allocate(spec.dtype, Integers(spec.sizes.begin(), spec.sizes.end()),
-                                        Integers(spec.strides.begin(), spec.strides.end()));
+      const nb::object array =
+          call_python(allocate, spec.dtype, Integers(spec.sizes.begin(), spec.sizes.end()),
+                      Integers(spec.strides.begin(), spec.strides.end()));
       results.append(array);
-      outputs.push_back(import(share(array)));
+      outputs.push_back(import(call_python(share, array)));
     }
-    RunOptions options(Stream(device_, reinterpret_cast<void*>(stream)));
-    if (!key.is_none()) options.random_in_memory = import_key(share(key));
+    if (!key.is_none()) options.random_in_memory = import_key(call_python(share, key));
     const auto scratch = static_cast<int64_t>(plan().workspace_bytes(arguments_));
     if (scratch > 0 && !is_simulated()) {
-      options.workspace = import(share(allocate(u8, Integers{scratch}, Integers{1}))).data;
+      const nb::object array = call_python(allocate, u8, Integers{scratch}, Integers{1});
+      options.workspace = import(call_python(share, array)).data;
       options.workspace_bytes = scratch;
     }
     {
-      const nb::gil_scoped_release unlocked;
+      const WithoutGil unlocked;
       std::optional<HostMapping> mapping;
       if (is_simulated()) mapping.emplace(device_, host_views_);
       plan().run(arguments_, outputs, options);

@@ -140,4 +140,5 @@ NB_MODULE(_core, module) {
   module.attr("version") = pw::version();
   pw::python::bind_tracing(module);
   pw::python::bind_running(module);
+  pw::python::bind_synchronizing(module);
 }

@@ -5,7 +5,10 @@ def rms_norm(x, w):
     return x * polywell.rsqrt(polywell.mean(x * x, -1, keepdim=True) + 1e-6) * w
 """
 
+import atexit as _atexit
+
 from polywell import _core
+from polywell._arrays import synchronize as synchronize
 from polywell._core import DType as DType
 from polywell._core import Error as Error
 from polywell._core import InternalError as InternalError
@@ -19,6 +22,9 @@ from polywell._tensor import Tensor as Tensor
 from polywell.ops import *  # noqa: F403
 
 __version__ = _core.version
+
+# Nothing else would report a bad index in the last call on a GPU.
+_atexit.register(_core.report_last_calls)
 
 boolean = DType.boolean
 u8 = DType.u8

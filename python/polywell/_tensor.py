@@ -4,27 +4,47 @@ from __future__ import annotations
 
 import functools
 import numbers
-import sys
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
-from pathlib import Path
 from typing import Any, NoReturn
 
 from polywell import _core
+from polywell._contents import Contents, Kind
+from polywell._op_calls import apply, refuse
+from polywell._op_calls import source_line as source_line
+from polywell._views import WRITERS, View, may_share_memory
 
-_PACKAGE = str(Path(__file__).parent) + "/"
-_OP_NAMES = frozenset(name for op in _core.list_ops() for name in (op.name, *op.aliases))
-
-# Where ops come from, for an importer that replays code which ran elsewhere.
-source_line: ContextVar[tuple[str, int] | None] = ContextVar("source_line", default=None)
+_CATEGORIES = {name: op.category for op in _core.list_ops() for name in (op.name, *op.aliases)}
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
-    def apply(tensor: Tensor, other: Any) -> Tensor:
+    def method(tensor: Tensor, other: Any) -> Tensor:
         result: Tensor = call(op, other, tensor) if reflected else call(op, tensor, other)
         return result
 
-    return apply
+    return method
+
+
+def _breadth(dtype: _core.DType) -> int:
+    """Orders bools, integers and floats. A write in place does not convert downwards."""
+    return 0 if dtype == _core.DType.boolean else 1 if dtype.name[0] in "iu" else 2
+
+
+def _in_place(op: str) -> Callable[[Tensor, Any], Tensor]:
+    def method(tensor: Tensor, other: Any) -> Tensor:
+        result: Tensor = call(op, tensor, other)
+        if tensor._contents.kind is Kind.IMMUTABLE:
+            return result
+        if _breadth(result.dtype) > _breadth(tensor.dtype):
+            refuse(
+                f"a result of {result.dtype.name} cannot be written in place to {tensor.dtype.name}"
+            )
+        if result.shape != tensor.shape:
+            given, wanted = ([int(size) for size in each.shape] for each in (result, tensor))
+            refuse(f"a result of the shape {given} cannot be written in place to {wanted}")
+        tensor._assign(result)
+        return tensor
+
+    return method
 
 
 def _unary(op: str) -> Callable[[Tensor], Tensor]:
@@ -37,28 +57,41 @@ class Tensor:
     # Makes NumPy's scalars defer to the reflected operators.
     __array_ufunc__ = None
 
-    def __init__(self, handle: _core.Tensor) -> None:
-        self._handle = handle
+    def __init__(self, handle: _core.Tensor, kind: Kind | None = None) -> None:
+        # As in NumPy, a result without axes is a number.
+        kind = kind or (Kind.ARRAY if handle.shape else Kind.IMMUTABLE)
+        self._contents = Contents.of_base(handle, kind)
         # If this is an argument's new contents: that argument.
         self._updates: Tensor | None = None
+        # If this is the view `base[key]`: that base and key.
+        self._subscript: tuple[Tensor, object] | None = None
+
+    @property
+    def _handle(self) -> _core.Tensor:
+        return self._contents.read()
 
     @property
     def dtype(self) -> _core.DType:
-        return self._handle.dtype
+        return self._contents.last_read.dtype
 
     @property
     def shape(self) -> tuple[_core.Size, ...]:
-        return tuple(self._handle.shape)
+        return tuple(self._contents.last_read.shape)
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def T(self) -> Tensor:
+        """A view with the axes in reverse order."""
+        return call("permute", self, list(reversed(range(self.ndim))))
+
     def __repr__(self) -> str:
         return f"<traced {self.dtype.name} tensor with {self.ndim} axes>"
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name not in _OP_NAMES:
+        if name not in _CATEGORIES:
             raise AttributeError(f"a traced Tensor has no attribute or op named {name!r}")
         return functools.partial(call, name, self)
 
@@ -69,7 +102,35 @@ class Tensor:
         return (self[k] for k in range(self.shape[0]))
 
     def __getitem__(self, key: Any) -> Tensor:
-        """Takes integers, slices, None and `...`."""
+        """Takes integers, slices, None and `...`. One element is a number, and else a view."""
+        result = self._view_at(key)
+        parts = key if isinstance(key, tuple) else (key,)
+        if result.ndim == 0 and not any(part is ... for part in parts):
+            return Tensor(apply("clone", result._handle))
+        if result is not self:
+            result._subscript = self, key
+        return result
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        # `x[key] += 1` ends by assigning the view that it has just written.
+        subscript = value._subscript if isinstance(value, Tensor) else None
+        if not (subscript and subscript[0] is self and subscript[1] is key):
+            self._view_at(key)._assign(value)
+
+    def _assign(self, value: Any) -> None:
+        if isinstance(value, Tensor):
+            new = value._handle
+            if value.dtype != self.dtype:
+                new = apply("cast", new, self.dtype)
+            if value.shape != self.shape:
+                new = apply("expand", new, list(self.shape))
+        elif isinstance(value, list | tuple):
+            return self._assign(call("tensor", value, dtype=self.dtype))
+        else:
+            new = apply("full", list(self.shape), _unwrap(value), self.dtype)
+        self._contents.write(new)
+
+    def _view_at(self, key: Any) -> Tensor:
         parts = key if isinstance(key, tuple) else (key,)
         indexed = sum(part is not None and part is not ... for part in parts)
         if indexed > self.ndim:
@@ -101,7 +162,13 @@ class Tensor:
     __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
     __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
     __lshift__, __rshift__ = _operator("bitwise_left_shift"), _operator("bitwise_right_shift")
-    __matmul__ = _operator("matmul")
+    __matmul__, __imatmul__ = _operator("matmul"), _in_place("matmul")
+    __iadd__, __isub__, __imul__ = _in_place("add"), _in_place("sub"), _in_place("mul")
+    __itruediv__, __ifloordiv__ = _in_place("div"), _in_place("floor_divide")
+    __imod__, __ipow__ = _in_place("remainder"), _in_place("pow")
+    __iand__, __ior__ = _in_place("bitwise_and"), _in_place("bitwise_or")
+    __ixor__ = _in_place("bitwise_xor")
+    __ilshift__, __irshift__ = _in_place("bitwise_left_shift"), _in_place("bitwise_right_shift")
     __lt__, __le__ = _operator("lt"), _operator("le")
     __gt__, __ge__ = _operator("gt"), _operator("ge")
     __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
@@ -113,12 +180,12 @@ def _size_operator(op: str, name: str, reflected: bool) -> Callable[[_core.Size,
     """Where the result is no Size, it is a Tensor that promotes like a Python number."""
     on_sizes = getattr(_core.Size, name, None)
 
-    def apply(size: _core.Size, other: Any) -> Any:
+    def method(size: _core.Size, other: Any) -> Any:
         if on_sizes and isinstance(other, _core.Size | numbers.Integral):
             return on_sizes(size, other)
         return call(op, other, size) if reflected else call(op, size, other)
 
-    return apply
+    return method
 
 
 for _op, _stem in {
@@ -148,21 +215,33 @@ def _wrap(value: object) -> Any:
     return Tensor(value) if isinstance(value, _core.Tensor) else value
 
 
-def _callers_line() -> tuple[str, int]:
-    caller = sys._getframe()
-    while caller.f_back and caller.f_code.co_filename.startswith(_PACKAGE):
-        caller = caller.f_back
-    return caller.f_code.co_filename, caller.f_lineno
+def _link_to_operand(op: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
+    """Lets the results of a view op and its first operand see each other's writes."""
+    operand = args[0] if args else kwargs.get("input")
+    if not isinstance(operand, Tensor):
+        return
+    if op in WRITERS:
+        others = [_unwrap(arg) for arg in args[1:]]
+        keywords = {name: _unwrap(value) for name, value in kwargs.items() if name != "input"}
+        for piece, each in enumerate(result) if isinstance(result, list) else [(None, result)]:
+            view = View(op, others, keywords, piece)
+            each._contents = operand._contents.of_view(each._handle, view)
+    elif isinstance(result, Tensor) and may_share_memory(op, operand._handle, result._handle):
+        result._contents = operand._contents.of_view_or_copy(result._handle, op)
 
 
 def call(op: str, /, *args: Any, **kwargs: Any) -> Any:
     """Applies an op by name, within the function being traced."""
     keywords = {name: _unwrap(value) for name, value in kwargs.items()}
-    place = source_line.get() or _callers_line()
-    result = _wrap(_core.call(op, [_unwrap(arg) for arg in args], keywords, *place))
+    result = _wrap(apply(op, *map(_unwrap, args), **keywords))
     if op == "update" or op.endswith("_"):
         targets = args[0] if args else next(iter(kwargs.values()))
         many = isinstance(result, list)
         for new, old in zip(result, targets, strict=True) if many else [(result, targets)]:
+            new._contents = Contents.of_base(new._handle, Kind.ARGUMENT)
             new._updates = old if old._updates is None else old._updates
+    elif _CATEGORIES.get(op) == "factory":
+        return Tensor(result._handle, Kind.ARRAY)
+    else:
+        _link_to_operand(op, args, kwargs, result)
     return result

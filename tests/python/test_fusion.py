@@ -82,6 +82,22 @@ def test_a_size_is_a_number_in_float_arithmetic(device):
     assert scale(np.ones(16, np.float32)).tolist() == [1.25] * 16
 
 
+def test_tensors_whose_memory_lacks_their_values(device):
+    x = torch.arange(3.0)
+    add = pw.fuse(lambda a, b: a + b * 2, device=device)
+    assert add(x, torch._neg_view(x)).tolist() == [0, -1, -2]
+    assert add(np.ones(3, np.float32), torch._neg_view(x)).tolist() == [1, -1, -3]
+    assert add(torch._efficientzerotensor(3), x).tolist() == [0, 2, 4]
+
+
+def test_autograd_learns_of_an_update():
+    x, weight = torch.ones(3), torch.ones(3, requires_grad=True)
+    loss = (x * weight).sum()
+    pw.fuse(lambda source, x: pw.update(x, source))(normal(3), x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
 def test_a_method_can_be_fused():
     class Scaler:
         factor = 3
@@ -118,6 +134,8 @@ def test_a_mistake_names_the_line_that_made_it(device):
         (lambda x: -x, np.zeros(2, np.complex64), pw.Error, "not supported"),
         (lambda x: pw.update(x, 1), np.frombuffer(bytes(8)), pw.Error, "read-only"),
         (lambda x: -x, torch.ones(2, requires_grad=True), pw.Error, "no gradients"),
+        (lambda x: x.copy_(1), torch._neg_view(torch.ones(2)), pw.Error, "lazily negated"),
+        (lambda x: x.copy_(1), torch._efficientzerotensor(2), pw.Error, "no memory"),
         (lambda x: x.index_select(0, x), np.array([0, 2]), pw.Error, "index"),
     ],
 )

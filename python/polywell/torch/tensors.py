@@ -38,34 +38,18 @@ def run(
 
 
 class TorchLibrary:
-    """For a Fusion that is called with tensors."""
+    """For a Fusion whose first array is a tensor."""
 
-    def __init__(self, arguments: list[Any], device: torch.device, stream: int | None) -> None:
+    def __init__(self, device: torch.device) -> None:
         self.device = str(device)
         self._device = device
-        self._arguments = arguments
-        # ExternalStream would take the handle 0 as a request for a new stream.
-        self._stream = (
-            None if stream is None else torch.cuda.get_stream_from_external(stream, device)
-        )
 
-    def share(self, array: Any) -> Any:
-        if not isinstance(array, torch.Tensor):
-            return array
-        if array.requires_grad and torch.is_grad_enabled():
-            raise _core.Error(
-                "a Fusion records no gradients; call it under torch.no_grad(), or use "
-                "torch.compile(backend='polywell')"
-            )
-        if array.is_neg():
-            raise _core.Error("a tensor has its negative bit set; pass its resolve_neg()")
-        return to_dlpack(array)
+    def current_stream(self) -> int:
+        return torch.cuda.current_stream(self._device).cuda_stream
 
-    def run(self, call: _core.Call) -> list[Any]:
-        for position in call.updated():
-            if isinstance(self._arguments[position], torch.Tensor):
-                torch.autograd.graph.increment_version(self._arguments[position])
-        if self._stream is None:
+    def run(self, call: _core.Call, stream: int | None) -> list[Any]:
+        if stream is None or stream == self.current_stream():
             return run(call, self._device)
-        with torch.cuda.stream(self._stream):
+        # The allocator then hands out memory that is free in this stream's order.
+        with torch.cuda.stream(torch.cuda.get_stream_from_external(stream, self._device)):
             return run(call, self._device)

@@ -1,0 +1,66 @@
+"""The names that a function's code reads."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import itertools
+from dataclasses import dataclass
+from types import CodeType
+
+_ATTRIBUTE_LOADS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"}
+_GLOBAL_LOADS = {"LOAD_GLOBAL", "LOAD_NAME"}
+_MEASURES = {"shape", "ndim", "dtype", "device", "size", "dim", "numel"}
+_REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"}
+
+
+@dataclass(frozen=True)
+class Names:
+    globals: tuple[str, ...]
+    attributes: frozenset[str]
+    # The attributes that are read for more than their shape or dtype.
+    inspected: frozenset[str]
+    # Whether it may read attributes whose names it computes.
+    reflects: bool
+
+    def only_measures(self, attribute: str) -> bool:
+        return (
+            attribute not in self.inspected and attribute in self.attributes and not self.reflects
+        )
+
+    def including(self, more: Names) -> Names:
+        """With the attributes of other code too. It is `self` if that adds nothing."""
+        if (
+            more.attributes <= self.attributes
+            and more.inspected <= self.inspected
+            and more.reflects <= self.reflects
+        ):
+            return self
+        attributes, inspected = self.attributes | more.attributes, self.inspected | more.inspected
+        return Names(self.globals, attributes, inspected, self.reflects or more.reflects)
+
+
+@functools.lru_cache(maxsize=4096)
+def names_in(code: CodeType) -> Names:
+    """With those of the functions and comprehensions that it defines."""
+    inner = [names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
+    globals_ = [name for names in inner for name in names.globals]
+    attributes = {name for names in inner for name in names.attributes}
+    inspected = {name for names in inner for name in names.inspected}
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for step, following in itertools.pairwise(steps):
+        if step.opname in _GLOBAL_LOADS:
+            globals_.append(step.argval)
+        elif step.opname in _ATTRIBUTE_LOADS:
+            attributes.add(step.argval)
+            if following.opname not in _ATTRIBUTE_LOADS or following.argval not in _MEASURES:
+                inspected.add(step.argval)
+    # `hasattr` and class patterns have their names as strings.
+    constants = [item for c in code.co_consts for item in (c if type(c) is tuple else (c,))]
+    quoted = {text for text in constants if type(text) is str and text.isidentifier()}
+    return Names(
+        tuple(dict.fromkeys(globals_)),
+        frozenset(attributes | quoted),
+        frozenset(inspected | quoted),
+        not _REFLECTION.isdisjoint([*globals_, *attributes]),
+    )

@@ -1,0 +1,114 @@
+"""The ops whose results share memory with their operand, and how to write through them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from polywell import _core
+from polywell._op_calls import apply, refuse
+
+
+@dataclass(frozen=True)
+class View:
+    """One call of an op, without its first operand: the base."""
+
+    op: str
+    args: list[Any]
+    kwargs: dict[str, Any]
+    piece: int | None  # Which result it is, of an op that gives a list.
+
+    def read(self, base: _core.Tensor) -> _core.Tensor:
+        result = self.apply_to(base)
+        return result if self.piece is None else result[self.piece]
+
+    def write(self, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
+        """The base, with `new` in this view's place."""
+        return WRITERS[self.op](self, base, new)
+
+    def apply_to(self, base: _core.Tensor) -> Any:
+        return apply(self.op, base, *self.args, **self.kwargs)
+
+    def argument(self, position: int, name: str, default: Any = None) -> Any:
+        return self.args[position] if position < len(self.args) else self.kwargs.get(name, default)
+
+    def axis(self, position: int, base: _core.Tensor) -> int:
+        return int(self.argument(position, "dim", self.kwargs.get("axis", 0))) % len(base.shape)
+
+
+def may_share_memory(op: str, operand: _core.Tensor, result: _core.Tensor) -> bool:
+    """Whether NumPy or PyTorch would give a view for some layouts, and otherwise a copy."""
+    if op == "to":
+        return operand.dtype == result.dtype
+    return op in ("reshape", "flatten", "contiguous", "flip")
+
+
+def _replace_range(
+    base: _core.Tensor, axis: int, start: Any, new: _core.Tensor, step: Any = 1
+) -> _core.Tensor:
+    if new.shape[axis] == 0:
+        return base
+    before = apply("slice", base, axis, 0, start)
+    first = before.shape[axis]
+    length = (new.shape[axis] - 1) * step + 1
+    if step != 1:
+        spread = apply("unsqueeze", new, axis + 1)
+        shape = spread.shape
+        spread = apply("expand", spread, [*shape[: axis + 1], step, *shape[axis + 2 :]])
+        spread = apply("slice", apply("flatten", spread, axis, axis + 1), axis, 0, length)
+        is_hit = apply("eq", apply("remainder", apply("arange", length), step), 0)
+        is_hit = apply("reshape", is_hit, [length] + [1] * (len(base.shape) - axis - 1))
+        new = apply("where", is_hit, spread, apply("narrow", base, axis, first, length))
+    return apply("cat", [before, new, apply("slice", base, axis, first + length)], axis)
+
+
+def _write_slice(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
+    start, step = view.argument(1, "start"), view.argument(3, "step", 1)
+    return _replace_range(base, view.axis(0, base), 0 if start is None else start, new, step)
+
+
+def _write_narrow(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
+    return _replace_range(base, view.axis(0, base), view.argument(1, "start"), new)
+
+
+def _write_select(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
+    axis = view.axis(0, base)
+    index = view.argument(1, "index", view.piece)
+    return _replace_range(base, axis, index, apply("unsqueeze", new, axis))
+
+
+def _write_piece(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
+    axis = view.axis(1, base)
+    start = sum(piece.shape[axis] for piece in view.apply_to(base)[: view.piece])
+    return _replace_range(base, axis, start, new)
+
+
+def _write_permuted(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
+    given = view.argument(0, "dims", [])
+    axes = [int(axis) % len(base.shape) for axis in (given if type(given) is list else view.args)]
+    return apply("permute", new, [axes.index(axis) for axis in range(len(axes))])
+
+
+def _write_transposed(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
+    return view.read(new)
+
+
+def _write_reshaped(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
+    return apply("reshape", new, base.shape)
+
+
+def _write_expanded(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
+    refuse(f"the result of {view.op}() is read-only, since its elements repeat; clone() it first")
+
+
+WRITERS: dict[str, Callable[[View, _core.Tensor, _core.Tensor], _core.Tensor]] = {
+    "slice": _write_slice,
+    "narrow": _write_narrow,
+    "permute": _write_permuted,
+    **dict.fromkeys(["select", "unbind"], _write_select),
+    **dict.fromkeys(["split", "split_with_sizes", "chunk"], _write_piece),
+    **dict.fromkeys(["transpose", "swapaxes"], _write_transposed),
+    **dict.fromkeys(["view", "unflatten", "squeeze", "unsqueeze", "detach"], _write_reshaped),
+    **dict.fromkeys(["expand", "broadcast_to"], _write_expanded),
+}

@@ -21,6 +21,6 @@ add_test(NAME warm_calls COMMAND overhead_benchmark --benchmark_filter=call --be
 set_tests_properties(warm_calls PROPERTIES FAIL_REGULAR_EXPRESSION "ERROR OCCURRED")
 
 add_executable(planning_benchmark planning.cpp)
-target_link_libraries(planning_benchmark PRIVATE polywell_scheduler polywell_frontend
-                      polywell_codegen_cuda benchmark::benchmark)
+target_include_directories(planning_benchmark PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(planning_benchmark PRIVATE polywell::polywell fmt::fmt benchmark::benchmark)
 polywell_warnings(planning_benchmark)

@@ -1,12 +1,15 @@
-// How the time from a graph file to CUDA source grows with the graph. NVRTC is left out.
+// How compile time grows with the graph: `plan` up to the CUDA source, `compile` up to the plan.
 
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 
 #include <span>
 
+#include "benchmarks/graph_families.h"
 #include "codegen_cuda/emit.h"
 #include "frontend/graph_file.h"
+#include "polywell/fusion.h"
+#include "polywell/settings.h"
 #include "scheduler/program.h"
 
 namespace polywell {
@@ -61,7 +64,42 @@ BENCHMARK_CAPTURE(plan, pointwise, kPointwise)->Apply(sizes);
 BENCHMARK_CAPTURE(plan, views, kViews)->Apply(sizes);
 BENCHMARK_CAPTURE(plan, layers, kLayers)->Apply(sizes);
 
+/// In CPU time of all threads, since kernels compile side by side on as many cores as there are.
+void compile(benchmark::State& state, const benchmarks::Family& family, const Target& target) {
+  const std::string text = family.text(static_cast<int>(state.range(0)));
+  std::vector<Argument> specs;
+  for (const frontend::Parameter& input : frontend::GraphFile::parse(text).inputs()) {
+    specs.emplace_back(spec(input.dtype, input.sizes));
+  }
+  for ([[maybe_unused]] const auto iteration : state) {
+    const Plan plan = Fusion::parse(text).compile(specs, target);
+    state.counters["launches"] = static_cast<double>(plan.launches(specs).size());
+  }
+}
+
+void register_families() {
+  for (const char* target : {"sm_90", "cpu"}) {
+    for (const benchmarks::Family& family : benchmarks::kFamilies) {
+      const std::string name = fmt::format("compile/{}/{}", target, family.name);
+      benchmark::RegisterBenchmark(
+          name.c_str(), [=](benchmark::State& state) { compile(state, family, Target(target)); })
+          ->Arg(family.size)
+          ->Arg(int64_t{10} * family.size)
+          ->MeasureProcessCPUTime()
+          ->Unit(benchmark::kMillisecond);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace polywell
 
-BENCHMARK_MAIN();
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  polywell::Settings uncached = polywell::settings();
+  uncached.cache = false;
+  polywell::configure(uncached);
+  polywell::register_families();
+  benchmark::RunSpecifiedBenchmarks();
+}

@@ -1,6 +1,6 @@
 #include "codegen_cuda/emit.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
@@ -23,6 +23,9 @@ constexpr size_t kLongestInlined = 44;
 /// In elements: what fits the immediate offset of a machine instruction, with any dtype.
 constexpr int64_t kFarthestAhead = 1 << 19;
 
+/// NVRTC's time doubles with each further division in a chain that it can see through.
+constexpr int kMostVisibleDivisions = 6;
+
 bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
 
 bool has_pairwise_form(ScalarOp op, ir::Type type) {
@@ -40,6 +43,7 @@ std::string_view default_name(const Instruction& instruction) {
     case Opcode::ThreadId: return "thread";
     case Opcode::BlockId: return "block";
     case Opcode::Index: return "index";
+    case Opcode::Table: return "table";
     case Opcode::SharedArray: return "shared";
     case Opcode::Philox: return "random_bits";
     case Opcode::GridArrive: return "is_last";
@@ -76,7 +80,10 @@ struct Address {
 class Emitter {
  public:
   explicit Emitter(const ir::Kernel& kernel)
-      : kernel_(kernel), listing_(kernel), uses_(kernel.values.size()) {}
+      : kernel_(kernel),
+        listing_(kernel),
+        uses_(kernel.values.size()),
+        division_depths_(kernel.values.size()) {}
 
   std::string run() {
     const std::string parameters = declare_parameters();
@@ -164,9 +171,9 @@ class Emitter {
         emit_body(instruction.body);
         listing_.close();
       } else if (instruction.type.lanes == 0) {
-        listing_.line(spell(instruction).expression.text + ";", instruction.origin);
+        listing_.line(spell(id).expression.text + ";", instruction.origin);
       } else if (is_needed(id)) {
-        listing_[id] = spell(instruction);
+        listing_[id] = spell(id);
         if (!stays_inline(id, body)) listing_.variable(id, default_name(instruction));
       }
     }
@@ -280,6 +287,32 @@ class Emitter {
     return {{fmt::format("{}.at[{}]", name, operand(instruction, 0).text)}};
   }
 
+  /// As bits, since no literal gives an infinity or a NaN.
+  Expression spell_table(const Instruction& table) {
+    constexpr size_t kPerLine = 8;
+    const std::string name = listing_.claim_name("table_bits");
+    listing_.open(
+        fmt::format("alignas(16) static const u{} {}[] =", 8 * size_of(table.type.dtype), name));
+    std::vector<uint64_t> bits;
+    for (const ir::Number& element : *table.table) bits.push_back(element.bits());
+    for (size_t first = 0; first < bits.size(); first += kPerLine) {
+      const auto row = std::span(bits).subspan(first, std::min(kPerLine, bits.size() - first));
+      listing_.line(fmt::format("{:#x},", fmt::join(row, ", ")));
+    }
+    listing_.close(";");
+    return call(fmt::format("reinterpret_cast<const {}*>", name_of(table.type.dtype)), {{name}});
+  }
+
+  Expression spell_index_or_hide_it(ValueId id) {
+    const Instruction& index = kernel_[id];
+    int& depth = division_depths_[id];
+    for (const ValueId operand : index.operands) depth = std::max(depth, division_depths_[operand]);
+    depth += index.index_op == ir::IndexOp::Div || index.index_op == ir::IndexOp::Mod ? 1 : 0;
+    if (depth < kMostVisibleDivisions) return spell_index(index);
+    depth = 0;
+    return call("opaque", {spell_index(index)});
+  }
+
   Expression spell_index(const Instruction& index) {
     if (index.index_op == ir::IndexOp::Div || index.index_op == ir::IndexOp::Mod) {
       const auto divisor = static_cast<uint64_t>(kernel_[index.operands[1]].number.integer);
@@ -312,7 +345,7 @@ class Emitter {
       return {
           call("where_packed", {operand(map, 0), packed_operand(map, 1), packed_operand(map, 2)})};
     }
-    if (map.op == ScalarOp::Bitcast && is_packed(last)) {
+    if (map.op == ScalarOp::Bitcast && is_packed(last) && map.type.dtype != boolean) {
       return {call(fmt::format("bits_as<{}>", type), operands(map))};
     }
     if (map.op == ScalarOp::Cast && is_narrow_float(map.type.dtype) &&
@@ -362,17 +395,19 @@ class Emitter {
                  {name, {std::to_string(extract.immediate)}})};
   }
 
-  Spelling spell(const Instruction& x) {
+  Spelling spell(ValueId id) {
+    const Instruction& x = kernel_[id];
     const Expression immediate{std::to_string(x.immediate)};
     switch (x.opcode) {
       case Opcode::Constant:
         return {literal(x.number), x.type.lanes == 1 ? Form::Variable : Form::Uniform};
       case Opcode::Parameter: return spell_parameter(x);
+      case Opcode::Table: return {spell_table(x)};
       case Opcode::SharedArray:
         return {call(fmt::format("shared_array<{}>", name_of(x.type.dtype)), {immediate})};
       case Opcode::ThreadId: return {{"threadIdx.x"}};
       case Opcode::BlockId: return {{"blockIdx.x"}};
-      case Opcode::Index: return {spell_index(x)};
+      case Opcode::Index: return {spell_index_or_hide_it(id)};
       case Opcode::Map: return spell_map(x);
       case Opcode::Fold: return {spell_fold(x)};
       case Opcode::Pack: return spell_pack(x);
@@ -408,6 +443,7 @@ class Emitter {
   const ir::Kernel& kernel_;
   Listing listing_;
   std::vector<Uses> uses_;
+  std::vector<int> division_depths_;
   std::vector<std::string> parameter_names_;
 };
 

@@ -99,16 +99,8 @@ Expression integer_formula(ScalarOp op, DType dtype, const Operands& x) {
 }
 
 bool has_approximation(ScalarOp op) {
-  switch (op) {
-    case ScalarOp::Reciprocal:
-    case ScalarOp::Sqrt:
-    case ScalarOp::Exp:
-    case ScalarOp::Exp2:
-    case ScalarOp::Sigmoid:
-    case ScalarOp::Tanh:
-    case ScalarOp::Erf: return true;
-    default: return false;
-  }
+  return info(op).is(ir::kApproximable) || op == ScalarOp::Div || op == ScalarOp::Reciprocal ||
+         op == ScalarOp::Sqrt;
 }
 
 Expression float_formula(ScalarOp op, DType dtype, const Operands& x) {
@@ -178,7 +170,9 @@ Expression formula(const ir::Instruction& map, DType from, const Operands& opera
   }
   switch (map.op) {
     case ScalarOp::Cast: return cast(operands[0], from, to);
-    case ScalarOp::Bitcast: return call(fmt::format("bits_as<{}>", name_of(to)), operands);
+    case ScalarOp::Bitcast:
+      if (to == boolean) return infix(call("bits_as<u8>", operands), "!=", {"0"});
+      return call(fmt::format("bits_as<{}>", name_of(to)), operands);
     case ScalarOp::Where: return call("where", operands);
     case ScalarOp::Eq: return infix(operands[0], "==", operands[1]);
     case ScalarOp::Ne: return infix(operands[0], "!=", operands[1]);

@@ -63,9 +63,9 @@ void Listing::open(std::string_view head) {
   ++depth_;
 }
 
-void Listing::close() {
+void Listing::close(std::string_view tail) {
   --depth_;
-  line("}");
+  line("}" + std::string(tail));
 }
 
 bool Listing::is_lanewise(ir::ValueId id) const {

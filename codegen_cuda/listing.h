@@ -40,7 +40,7 @@ class Listing {
   void line(std::string_view code, const ir::OriginRef& origin = {});
   void heading(std::string_view text);
   void open(std::string_view head);
-  void close();
+  void close(std::string_view tail = "");
 
   Spelling& operator[](ir::ValueId id) { return spellings_[id]; }
 

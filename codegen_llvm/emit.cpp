@@ -215,6 +215,7 @@ class FunctionEmitter {
     switch (x.opcode) {
       case Opcode::Constant: result = builder_.constant(x.number, x.type.lanes); break;
       case Opcode::Parameter: result = read_parameter(x); break;
+      case Opcode::Table: result = constant_table(builder_, *x.table, id); break;
       case Opcode::SharedArray:
         result = bytes_from("%scratch", ir::Memory::Shared, x.immediate);
         result.type = x.type;

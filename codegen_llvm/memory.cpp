@@ -57,6 +57,20 @@ Value element_at(const Value& pointer, const Value& offset) {
                                                          pointer.typed(), offset.typed()));
 }
 
+Value constant_table(Builder& builder, std::span<const ir::Number> elements, int number) {
+  const DType dtype = elements[0].dtype;
+  std::string bytes;
+  for (const ir::Number& element : elements) {
+    for (int k = 0; k < size_of(dtype); ++k) {
+      bytes += fmt::format("\\{:02X}", element.bits() >> 8 * k & 0xff);
+    }
+  }
+  const std::string name = fmt::format("@table.{}", number);
+  builder.declare(fmt::format("{} = private constant [{} x i8] c\"{}\", align {}", name,
+                              elements.size() * size_of(dtype), bytes, kLineBytes));
+  return {builder, {dtype, 1, ir::Memory::ReadOnly}, name};
+}
+
 Value load(const Value& address, ir::Type type) {
   const ir::Type stored = stored_type(type);
   std::string text =

@@ -9,6 +9,9 @@ namespace polywell::codegen_llvm {
 /// `pointer` advanced by `offset` elements.
 Value element_at(const Value& pointer, const Value& offset);
 
+/// A pointer to these elements, among the code. `number` tells a kernel's tables apart.
+Value constant_table(Builder& builder, std::span<const ir::Number> elements, int number);
+
 Value load(const Value& address, ir::Type type);
 void store(const Value& address, const Value& value);
 

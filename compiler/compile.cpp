@@ -33,7 +33,8 @@ Fingerprint cache_key(const ir::Graph& graph, const Source& source, const Reques
   const CompileOptions& options = source.options;
   Hasher key;
   key.add(build_id()).add(back_end.identity()).add(request.with_fallback).add(source.origin);
-  key.add(options.fuse).add(options.schedule_variant);
+  key.add(options.fuse).add(options.fast_math).add(options.schedule_variant);
+  for (const auto& [argument, axis] : request.varying) key.add(argument).add(axis);
   key.add(options.schedule_seed.has_value()).add(options.schedule_seed.value_or(0));
   key.add(graph.name).add(ir::to_string(graph));
   for (const ir::Argument& argument : graph.arguments) {
@@ -54,9 +55,14 @@ int spilled_bytes(const std::vector<runtime::Kernel>& kernels) {
   return bytes;
 }
 
+struct Built {
+  runtime::Program program;
+  bool has_preferred_pins;
+};
+
 /// Schedules more cautiously for as long as registers spill, and keeps what spills least.
-runtime::Program build_program(const ir::Graph& graph, const ir::Target& machine,
-                               scheduler::Options options, BackEnd& back_end) {
+Built build_program(const ir::Graph& graph, const ir::Target& machine, scheduler::Options options,
+                    BackEnd& back_end) {
   ir::Program best = scheduler::make_program(graph, machine, options);
   std::vector<runtime::Kernel> best_kernels = back_end.compile(best.kernels);
   while (spilled_bytes(best_kernels) > 0 && ++options.caution <= scheduler::kMaxCaution) {
@@ -70,7 +76,7 @@ runtime::Program build_program(const ir::Graph& graph, const ir::Target& machine
     }
   }
   back_end.apply_overrides(best_kernels);
-  return assemble(best, std::move(best_kernels));
+  return {assemble(best, std::move(best_kernels)), best.graph.sizes.has_preferred_pins()};
 }
 
 std::vector<InputInfo> describe_inputs(const ir::Graph& graph, Arguments arguments) {
@@ -97,22 +103,24 @@ runtime::PlanData build_plan(const frontend::TracedGraph& traced, const CompileO
                          .graph_text = traced.text};
   for (const ir::Output& output : graph.outputs) plan.output_names.push_back(output.name);
 
-  const scheduler::Options choices{
-      .fuse = options.fuse,
-      .seed = options.schedule_seed,
-      .variant = request.tuned_variant.value_or(options.schedule_variant)};
+  scheduler::Options choices{.fuse = options.fuse,
+                             .seed = options.schedule_seed,
+                             .variant = request.tuned_variant.value_or(options.schedule_variant),
+                             .fast_math = options.fast_math};
   if (choices.variant < 0 || choices.variant >= kScheduleVariants) {
     fail("the schedule variant is {}, but must be from 0 to {}", choices.variant,
          kScheduleVariants - 1);
   }
-  plan.programs.push_back(build_program(graph, back_end.machine(), choices, back_end));
-  if (request.with_fallback && plan.programs.front().needs_room()) {
+  Built best = build_program(graph, back_end.machine(), choices, back_end);
+  plan.programs.push_back(std::move(best.program));
+  if (request.with_fallback && (best.has_preferred_pins || plan.programs.front().needs_room())) {
     ir::Graph renamed = graph;
     renamed.name += "_fallback";
+    choices.is_general = best.has_preferred_pins;
     ir::Target modest = back_end.machine();
     modest.cooperative = false;
     modest.max_cluster = 1;
-    plan.programs.push_back(build_program(renamed, modest, choices, back_end));
+    plan.programs.push_back(build_program(renamed, modest, choices, back_end).program);
   }
   return plan;
 }
@@ -165,7 +173,7 @@ Compiled obtain_plan(frontend::TracedGraph& traced, const Source& source, const 
   kTraceLog.debug("{} has {} arguments and {} nodes", graph.name, graph.arguments.size(),
                   graph.size());
   pin_undetermined(graph);
-  bind_arguments(graph, request.arguments);
+  bind_arguments(graph, request.arguments, request.varying);
   const bool has_default_outputs = !request.outputs || !bind_outputs(graph, *request.outputs);
 
   // An edited kernel must neither be hidden by the cache nor end up in it.

@@ -20,14 +20,23 @@ struct Source {
   Fingerprint origin;
 };
 
+/// An axis of a tensor argument.
+struct ArgumentAxis {
+  int argument;
+  int axis;
+};
+
 struct Request {
   Arguments arguments;
   std::optional<Views> outputs;
   Target target;
-  /// Whether to add a program for GPUs that cannot hold a cooperative launch or a cluster.
+  /// Whether to add a general program, where the best one is fixed to a size for speed or needs
+  /// room for a cooperative launch or a cluster.
   bool with_fallback = false;
   /// Compiles this variant of the schedules, and caches it in place of the usual one.
   std::optional<int> tuned_variant;
+  /// Those whose sizes calls keep changing.
+  std::vector<ArgumentAxis> varying;
 };
 
 struct Compiled {

@@ -1,8 +1,10 @@
 #include "compiler/guards.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
+#include "compiler/assumptions.h"
 #include "runtime/call.h"
 #include "support/error.h"
 
@@ -117,15 +119,6 @@ Solving solve_all(const ir::Graph& graph) {
   return result;
 }
 
-/// The two sides of `value >= 0`, each a sum without negative terms.
-std::pair<Expr, Expr> sides_of(const Expr& value) {
-  Expr right = std::max<int64_t>(-value.offset(), 0);
-  for (const ir::Term& term : value.terms()) {
-    if (term.coefficient < 0) right = right - Expr::of({term}, 0);
-  }
-  return {value + right, right};
-}
-
 class GuardWriter {
  public:
   GuardWriter(const ir::Graph& graph, HostCode& code) : graph_(graph), code_(code) {}
@@ -135,8 +128,10 @@ class GuardWriter {
     for (const int symbol : solving.undetermined) {
       code_.define(symbol, code_.constant(graph_.sizes.symbols()[symbol].example));
     }
-    solutions_ = solving.solutions;
-    for (const Solution& solution : solutions_) define(solution);
+    for (const Solution& solution : solving.solutions) {
+      define(solution);
+      sources_.emplace(solution.symbol, solution.equation);
+    }
     for (const Equation& equation : solving.checks) check(equation);
     // A size that is wrong makes strides wrong too.
     std::ranges::move(stride_guards_, std::back_inserter(guards_));
@@ -200,10 +195,11 @@ class GuardWriter {
     std::string where;
     std::set<int> symbols;
     collect_symbols(guard.value, graph_.sizes, symbols);
-    for (const Solution& solution : solutions_) {
-      if (!symbols.contains(solution.symbol)) continue;
-      where += fmt::format("; {} is {}", graph_.sizes.describe(solution.equation.value),
-                           subject_of(solution.equation));
+    for (const int symbol : symbols) {
+      const auto source = sources_.find(symbol);
+      if (source == sources_.end()) continue;
+      where += fmt::format("; {} is {}", graph_.sizes.describe(source->second.value),
+                           subject_of(source->second));
     }
     const Register value = code_.value_of(guard.value);
     guards_.push_back(
@@ -215,7 +211,7 @@ class GuardWriter {
 
   const ir::Graph& graph_;
   HostCode& code_;
-  std::vector<Solution> solutions_;
+  std::map<int, Equation> sources_;  ///< Of each symbol's value.
   std::vector<runtime::Guard> guards_;
   std::vector<runtime::Guard> stride_guards_;
 };
@@ -240,16 +236,6 @@ void pin_undetermined(ir::Graph& graph) {
 
 std::vector<runtime::Guard> solve_and_guard(const ir::Graph& graph, HostCode& code) {
   return GuardWriter(graph, code).write();
-}
-
-std::string describe(const ir::Guard& guard, const ir::Sizes& sizes) {
-  const auto [larger, smaller] = sides_of(guard.value);
-  if (larger.constant()) {
-    return fmt::format("{} {} {}", sizes.describe(smaller),
-                       guard.is_equality ? "==" : "<=", sizes.describe(larger));
-  }
-  return fmt::format("{} {} {}", sizes.describe(larger),
-                     guard.is_equality ? "==" : ">=", sizes.describe(smaller));
 }
 
 }  // namespace polywell::compiler

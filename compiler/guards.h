@@ -19,7 +19,4 @@ void pin_undetermined(ir::Graph& graph);
 /// Defines every free symbol in `code`, and returns the guards in the order to check them.
 std::vector<runtime::Guard> solve_and_guard(const ir::Graph& graph, HostCode& code);
 
-/// An assumption in the user's terms, such as "H <= 4096".
-std::string describe(const ir::Guard& guard, const ir::Sizes& sizes);
-
 }  // namespace polywell::compiler

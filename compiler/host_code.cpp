@@ -48,6 +48,12 @@ Register HostCode::lower_sum(const ir::Expr& resolved) {
 }
 
 Register HostCode::lower_atom(const Atom& atom) {
+  // Bounds and running totals share their atoms, exponentially often in a chain of views.
+  if (const auto known = atoms_.find(atom.id); known != atoms_.end()) return known->second;
+  return atoms_[atom.id] = lower_new_atom(atom);
+}
+
+Register HostCode::lower_new_atom(const Atom& atom) {
   const auto binary = [&](HostOp op) {
     const Register left = lower_sum(atom.left);
     return emit(op, left, lower_sum(atom.right));

@@ -36,6 +36,7 @@ class HostCode {
  private:
   Register lower_sum(const ir::Expr& resolved);
   Register lower_atom(const ir::Atom& atom);
+  Register lower_new_atom(const ir::Atom& atom);
   Register lower_scalar(const ir::Node& node);
   Register lower_scalar_op(const ir::Node& node, ir::ScalarOp op);
 
@@ -43,6 +44,7 @@ class HostCode {
   std::vector<runtime::HostInstruction> pending_;
   std::map<std::tuple<HostOp, uint32_t, uint32_t>, Register> emitted_;
   std::unordered_map<int, Register> symbols_;
+  std::unordered_map<Fingerprint, Register> atoms_;
   std::unordered_map<ir::NodeId, Register> scalars_;
 };
 

@@ -42,6 +42,7 @@ std::vector<Expr> symbolic_strides(const View& view, const ir::Node& node, ir::S
     Expr stride = dense;
     if (step != sizes.example(dense)) {
       stride = sizes.symbol(fmt::format("{}_stride{}", node.name, axis), step);
+      if (sizes.varies(dense)) sizes.let_vary(stride);
       sizes.prefer_at_most(dense + 1, stride, node.name + " has gaps between its elements");
     }
     strides[axis] = view.strides[axis] < 0 ? -stride : stride;
@@ -79,9 +80,13 @@ bool is_dense(const View& view, const std::vector<int>& order) {
 
 }  // namespace
 
-void bind_arguments(ir::Graph& graph, Arguments arguments) {
+void bind_arguments(ir::Graph& graph, Arguments arguments, std::span<const ArgumentAxis> varying) {
   if (arguments.size() != graph.arguments.size()) {
     fail("{} takes {} arguments, but got {}", graph.name, graph.arguments.size(), arguments.size());
+  }
+  for (const auto& [argument, axis] : varying) {
+    const ir::Shape& shape = graph[graph.arguments[argument].node].shape;
+    if (axis < std::ssize(shape)) graph.sizes.let_vary(shape[axis]);
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
     ir::Argument& bound = graph.arguments[i];

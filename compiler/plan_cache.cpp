@@ -1,6 +1,7 @@
 #include "compiler/plan_cache.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "runtime/call.h"
 #include "runtime/layout.h"
@@ -71,8 +72,13 @@ Plan PlanCache::bind(Call& call, const Target& target, bool portable) {
   const Plan plan = compiling_.share(key.add(portable).finish(), [&] {
     // Another thread may have finished since the search above.
     if (std::optional<Plan> known = find(call, target, portable)) return *known;
-    return insert(compile_for(call, {call.arguments(), call.outputs(), target, portable}), call,
-                  target, portable);
+    warn_of_many_compilations(call);
+    const Request request{.arguments = call.arguments(),
+                          .outputs = call.outputs(),
+                          .target = target,
+                          .with_fallback = portable,
+                          .varying = history_.record(call.arguments())};
+    return insert(compile_for(call, request), call, target, portable);
   });
   call.bind(plan.executable());
   return plan;
@@ -85,6 +91,18 @@ void PlanCache::prefer_variant(Call& call, const Target& target, int variant) {
   std::erase_if(entries_, [&](const auto& entry) { return serves(*entry, call, target, false); });
   lock.unlock();
   insert(compiled, call, target, false);
+}
+
+void PlanCache::warn_of_many_compilations(Call& call) {
+  constexpr int64_t kMany = 8;
+  const std::shared_lock lock(mutex_);
+  const int64_t count = compilations_;
+  if (count < kMany || !std::has_single_bit<uint64_t>(count) || entries_.empty()) return;
+  const Plan& newest = entries_.back()->plan;
+  const std::string objection = call.objection_to(newest.executable());
+  if (objection.empty()) return;
+  kCompileLog.warn("{} has been compiled {} times, and is compiled again because {}", newest.name(),
+                   count, objection);
 }
 
 Compiled PlanCache::compile_for(Call& call, Request request) {
@@ -102,9 +120,6 @@ Compiled PlanCache::compile_for(Call& call, Request request) {
 Plan PlanCache::insert(const Compiled& compiled, Call& call, const Target& target, bool portable) {
   const runtime::Executable& plan = compiled.plan.executable();
   call.bind(plan);
-  // A fallback for this device is not what a portable request should get.
-  const bool is_portable =
-      portable || (plan.data().target == target && !plan.data().programs.front().needs_room());
   const bool is_at_its_best = call.try_bind(plan, true);
 
   const std::unique_lock lock(mutex_);
@@ -116,7 +131,7 @@ Plan PlanCache::insert(const Compiled& compiled, Call& call, const Target& targe
     entries_.erase(std::ranges::min_element(
         entries_, {}, [](const auto& entry) { return entry->last_use.load(); }));
   }
-  entries_.emplace_back(new Entry{compiled.plan, target, is_portable, compiled.has_default_outputs,
+  entries_.emplace_back(new Entry{compiled.plan, target, portable, compiled.has_default_outputs,
                                   is_at_its_best, ++compilations_});
   return compiled.plan;
 }

@@ -8,6 +8,7 @@
 
 #include "compiler/compile.h"
 #include "compiler/single_flight.h"
+#include "compiler/size_history.h"
 
 namespace polywell::runtime {
 class Call;
@@ -24,7 +25,8 @@ class PlanCache {
       : source_{std::move(tracer), options, origin} {}
 
   /// The best plan for the call, which it binds. `portable` asks for one that runs on every GPU of
-  /// the architecture; otherwise the call is located on the target's device.
+  /// the architecture, and that is fixed to no size for speed; otherwise the call is located on the
+  /// target's device.
   Plan bind(runtime::Call& call, const Target& target, bool portable);
 
   /// From now on such calls get this variant of the schedules.
@@ -46,11 +48,13 @@ class PlanCache {
 
   static bool serves(const Entry& entry, runtime::Call& call, const Target& target, bool portable);
   std::optional<Plan> find(runtime::Call& call, const Target& target, bool portable);
+  void warn_of_many_compilations(runtime::Call& call);
   Compiled compile_for(runtime::Call& call, Request request);
   Plan insert(const Compiled& compiled, runtime::Call& call, const Target& target, bool portable);
 
   const Source source_;
   SingleFlight<Plan> compiling_;
+  SizeHistory history_;
   std::atomic<int64_t> compilations_ = 0;  ///< Also the clock of `last_use`.
 
   std::shared_mutex mutex_;

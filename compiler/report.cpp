@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "compiler/guards.h"
+#include "compiler/assumptions.h"
 #include "support/overloaded.h"
 
 namespace polywell::compiler {
@@ -142,11 +142,7 @@ runtime::Report make_report(const ir::Program& program, HostCode& code) {
   for (const ir::Explanation::Cut& cut : explanation.cuts) {
     report.cuts.push_back({value_of(program.graph, cut.node), cut.reason});
   }
-  for (const ir::Guard& guard : program.graph.sizes.guards()) {
-    report.assumptions.push_back(fmt::format("{}{}: {}", describe(guard, program.graph.sizes),
-                                             guard.required ? "" : " (for speed only)",
-                                             guard.reason));
-  }
+  report.assumptions = list_assumptions(program.graph);
   report.floor_bytes = code.value_of(explanation.floor_bytes);
   report.code = code.take();
   report.dot = draw(program);

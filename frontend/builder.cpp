@@ -230,6 +230,14 @@ Val narrow(Val x, int axis, const Expr& start, const Expr& length, const Expr& s
 }
 
 Val concatenate(std::span<const Val> parts, int axis) {
+  // Halving keeps the tests for one element few, and lets a kernel that is too large be cut into
+  // pieces that each hold only their own elements.
+  constexpr size_t kMostInAChain = 4;
+  if (parts.size() > kMostInAChain) {
+    const Val halves[] = {concatenate(parts.first(parts.size() / 2), axis),
+                          concatenate(parts.subspan(parts.size() / 2), axis)};
+    return concatenate(halves, axis);
+  }
   ir::Shape shape = parts[0].shape();
   for (const Val& part : parts.subspan(1)) shape[axis] = shape[axis] + part.shape()[axis];
   shape = settle(shape);

@@ -35,11 +35,11 @@ class Walk {
     Unknowns,  ///< A number where one is given, and else a symbol, even if its default is 0 or 1.
   };
 
-  Walk(const Script& script, const SizeValues& given, Sizes mode, int first_stream = 0)
+  Walk(const Script& script, const SizeValues& given, Sizes mode)
       : script_(script),
         given_(given),
         mode_(mode),
-        trace_(stem_of(script.path), first_stream),
+        trace_(stem_of(script.path)),
         scope_(script.path) {}
 
   /// Runs the sizes and the assignments that need no tensor, before the statement at `end`.
@@ -80,7 +80,9 @@ class Walk {
     return trace_.finish(returned);
   }
 
-  ir::Graph example(const Statement& input) {
+  /// For Sizes::Numbers, under which no name refers to the walk's own trace.
+  ir::Graph example(const Statement& input, int first_stream) {
+    Trace trace(stem_of(script_.path), first_stream);
     return at(input, [&] {
       ir::Shape extents = shape_of(input);
       if (!input.value && frontend::example(ir::product(extents)) > kExamplePeriod) {
@@ -97,8 +99,8 @@ class Walk {
         value = apply("randint", {input.dtype == boolean ? 2 : 10, shape}, input);
       }
       const Val typed = convert(Argument("example", value).operand(), input.dtype);
-      const Tensor result = trace_.tensor_of(broadcast(typed, extents));
-      return trace_.finish({{input.names[0], result}}).graph;
+      const Tensor result = trace.tensor_of(broadcast(typed, extents));
+      return trace.finish({{input.names[0], result}}).graph;
     });
   }
 
@@ -117,7 +119,7 @@ class Walk {
  private:
   template <class Body>
   auto at(const Statement& statement, const Body& body) -> decltype(body()) {
-    trace_.set_origin("input", {script_.path, statement.line});
+    Trace::current().set_origin("input", {script_.path, statement.line});
     return located({script_.path, statement.line}, "", body);
   }
 
@@ -331,12 +333,17 @@ TracedGraph GraphFile::trace(const SizeValues& sizes) const {
   return Walk(*script_, sizes, Walk::Sizes::Symbols).run();
 }
 
-ir::Graph GraphFile::example(int input, const SizeValues& sizes) const {
+std::vector<ir::Graph> GraphFile::examples(const SizeValues& sizes,
+                                           const std::set<std::string>& except) const {
   constexpr int kStreamsPerExample = 16, kHalf = ir::Random::kStreams / 2;
-  const int position = script_->inputs.at(input);
-  Walk walk(*script_, sizes, Walk::Sizes::Numbers, kHalf + input * kStreamsPerExample % kHalf);
-  walk.declare(position);
-  return walk.example(script_->statements[position]);
+  std::vector<ir::Graph> graphs;
+  int position = 0;
+  Walk walk(*script_, sizes, Walk::Sizes::Numbers);
+  walk.declare(end_of_inputs(*script_), [&](const Statement& input) {
+    const int first_stream = kHalf + position++ * kStreamsPerExample % kHalf;
+    if (!except.contains(input.names[0])) graphs.push_back(walk.example(input, first_stream));
+  });
+  return graphs;
 }
 
 }  // namespace polywell::frontend

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -42,11 +43,12 @@ class GraphFile {
   /// The graph. Declared sizes are its symbols, and literal ones are static.
   TracedGraph trace(const SizeValues& sizes = {}) const;
 
-  /// A graph without arguments, whose one output is the example value of the input at that position
-  /// (0-dim f64 or i64 for a scalar). Under one seed, its random numbers are independent of those
-  /// of the other examples and of the graph itself. Where the file gives no example for a large
-  /// input, the output is a shorter row, for the caller to repeat.
-  ir::Graph example(int input, const SizeValues& sizes = {}) const;
+  /// For each input but those in `except`, a graph without arguments whose one output is its
+  /// example value (0-dim f64 or i64 for a scalar). Under one seed, its random numbers are
+  /// independent of those of the other examples and of the graph itself. Where the file gives no
+  /// example for a large input, the output is a shorter row, for the caller to repeat.
+  std::vector<ir::Graph> examples(const SizeValues& sizes = {},
+                                  const std::set<std::string>& except = {}) const;
 
  private:
   explicit GraphFile(std::shared_ptr<const Script> script) : script_(std::move(script)) {}

@@ -1,5 +1,6 @@
 #include "frontend/size_solver.h"
 
+#include <algorithm>
 #include <set>
 
 #include "frontend/limits.h"
@@ -49,22 +50,24 @@ bool solve(const Equation& equation, const std::string& name, SizeValues& values
 
 void solve_all(const std::vector<Equation>& equations, const SizeValues& defaults,
                SizeValues& known) {
-  const auto advance = [&](size_t unknown_count) {
-    for (const Equation& equation : equations) {
-      const std::set<std::string> unknowns = unknowns_of(equation.first, known);
-      if (unknowns.empty() || unknowns.size() > unknown_count) continue;
-      for (auto name = unknowns.rbegin(); name != unknowns.rend(); ++name) {
-        SizeValues trial = known;
-        for (const std::string& other : unknowns) trial[other] = defaults.at(other);
-        if (!solve(equation, *name, trial)) continue;
-        known = std::move(trial);
-        return true;
-      }
+  const auto advance = [&](const Equation& equation, size_t most_unknowns) {
+    const std::set<std::string> unknowns = unknowns_of(equation.first, known);
+    if (unknowns.size() > most_unknowns) return false;
+    for (auto name = unknowns.rbegin(); name != unknowns.rend(); ++name) {
+      for (const std::string& other : unknowns) known[other] = defaults.at(other);
+      if (solve(equation, *name, known)) return true;
     }
+    for (const std::string& name : unknowns) known.erase(name);
     return false;
   };
-  // Where only a product such as G * K is known, all factors but one keep their defaults.
-  while (advance(1) || advance(defaults.size())) continue;
+  for (bool has_advanced = true; has_advanced;) {
+    has_advanced = false;
+    for (const Equation& equation : equations) has_advanced |= advance(equation, 1);
+    // Where only a product such as G * K is known, all factors but one keep their defaults.
+    has_advanced = has_advanced || std::ranges::any_of(equations, [&](const Equation& equation) {
+                     return advance(equation, defaults.size());
+                   });
+  }
 }
 
 }  // namespace polywell::frontend

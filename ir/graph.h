@@ -112,6 +112,7 @@ struct Node {
   const Kind* as() const {
     return std::get_if<Kind>(&operation);
   }
+  bool is(ScalarOp op) const { return as<Map>() != nullptr && as<Map>()->op == op; }
 };
 
 /// What is known of an argument's memory when compiling. Unused for a scalar.

@@ -22,13 +22,13 @@ namespace {
 
 int64_t checked_product(int64_t a, int64_t b) {
   int64_t result = 0;
-  if (__builtin_mul_overflow(a, b, &result)) fail("a size or offset does not fit in 64 bits");
+  if (__builtin_mul_overflow(a, b, &result)) throw IndexOverflow();
   return result;
 }
 
 int64_t checked_sum(int64_t a, int64_t b) {
   int64_t result = 0;
-  if (__builtin_add_overflow(a, b, &result)) fail("a size or offset does not fit in 64 bits");
+  if (__builtin_add_overflow(a, b, &result)) throw IndexOverflow();
   return result;
 }
 
@@ -129,18 +129,18 @@ class Substituter {
  private:
   std::optional<Expr> visit(const Atom& atom) {
     if (atom.is_variable()) return replacement_(atom);
-    if (const auto known = done_.find(&atom); known != done_.end()) return known->second;
+    if (const auto known = done_.find(atom.id); known != done_.end()) return known->second;
     const std::optional<Expr> left = visit(atom.left);
     const std::optional<Expr> right = visit(atom.right);
     std::optional<Expr> result;
     if (left || right) {
       result = apply(atom.kind, left.value_or(atom.left), right.value_or(atom.right));
     }
-    return done_[&atom] = result;
+    return done_[atom.id] = result;
   }
 
   const Substitution& replacement_;
-  std::unordered_map<const Atom*, std::optional<Expr>> done_;
+  std::unordered_map<Fingerprint, std::optional<Expr>> done_;
 };
 
 class Evaluator {
@@ -160,25 +160,25 @@ class Evaluator {
  private:
   int64_t visit(const Atom& atom) {
     if (atom.is_variable()) return value_of_(atom);
-    if (const auto known = done_.find(&atom); known != done_.end()) return known->second;
+    if (const auto known = done_.find(atom.id); known != done_.end()) return known->second;
     const int64_t value = apply(atom.kind, visit(atom.left), visit(atom.right)).offset();
     // A chain of views shares atoms exponentially often, but a small expression needs no table.
     constexpr int kFewAtoms = 16;
-    if (++visits_ > kFewAtoms) done_[&atom] = value;
+    if (++visits_ > kFewAtoms) done_[atom.id] = value;
     return value;
   }
 
   const std::function<int64_t(const Atom&)>& value_of_;
-  std::unordered_map<const Atom*, int64_t> done_;
+  std::unordered_map<Fingerprint, int64_t> done_;
   int visits_ = 0;
 };
 
 void visit_atoms(const Expr& a, const std::function<void(const Atom&)>& visit,
-                 std::unordered_set<const Atom*>& seen) {
+                 std::unordered_set<Fingerprint>& seen) {
   for (const Term& term : a.terms()) {
     for (const AtomRef& factor : term.factors) {
       if (!factor->is_variable()) {
-        if (!seen.insert(factor.get()).second) continue;
+        if (!seen.insert(factor->id).second) continue;
         visit_atoms(factor->left, visit, seen);
         visit_atoms(factor->right, visit, seen);
       }
@@ -410,7 +410,7 @@ int64_t evaluate(const Expr& a, const std::function<int64_t(const Atom&)>& value
 }
 
 void for_each_atom(const Expr& a, const std::function<void(const Atom&)>& visit) {
-  std::unordered_set<const Atom*> seen;
+  std::unordered_set<Fingerprint> seen;
   visit_atoms(a, visit, seen);
 }
 

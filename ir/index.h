@@ -16,6 +16,7 @@
 #include <string>
 #include <vector>
 
+#include "polywell/error.h"
 #include "support/hash.h"
 
 namespace polywell::ir {
@@ -23,6 +24,13 @@ namespace polywell::ir {
 struct Atom;
 struct Term;
 using AtomRef = std::shared_ptr<const Atom>;
+
+/// Thrown where a coefficient, a bound or a value leaves the range of 64 bits. A long chain of
+/// views can do that although every tensor in it is small.
+class IndexOverflow : public Error {
+ public:
+  IndexOverflow() : Error("a size or offset does not fit in 64 bits") {}
+};
 
 /// An immutable integer expression, cheap to copy and to compare.
 class Expr {

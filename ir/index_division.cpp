@@ -149,16 +149,23 @@ bool is_digit(const Term& term) {
   return first.has_axes && (first.kind == Kind::Div || first.kind == Kind::Mod);
 }
 
+bool has_power(const Expr& a) {
+  return std::ranges::any_of(a.terms(), [](const Term& term) {
+    return std::ranges::adjacent_find(term.factors, {}, &Atom::id) != term.factors.end();
+  });
+}
+
 /// The quotient of a numerator from which `long_division` takes nothing.
 Expr reduced_quotient(const Expr& a, const Expr& divisor) {
   if (const auto quotient = sole_quotient(a, divisor)) return *quotient;
   if (const auto digits = split_low_digit(a, divisor)) {
     return digits->high / *exact_quotient(divisor, digits->unit);
   }
-  // (k + x / d) / e is (k * d + x) / (d * e). With digits in k, a chain of views would multiply
-  // its divisors up without end.
+  // (k + x / d) / e is (k * d + x) / (d * e). With digits in k, or with a power for d,
+  // a chain of views would multiply its divisors up without end.
   if (const Atom* inner = find_plain(a, Kind::Div);
-      inner != nullptr && std::ranges::count_if(a.terms(), is_digit) <= 1) {
+      inner != nullptr && std::ranges::count_if(a.terms(), is_digit) <= 1 &&
+      (a.terms().size() == 1 || !has_power(inner->right))) {
     return ((a - to_expr(*inner)) * inner->right + inner->left) / (inner->right * divisor);
   }
   if (const Atom* inner = a.atom(); inner != nullptr && inner->kind == Kind::Mod) {

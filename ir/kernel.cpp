@@ -135,6 +135,7 @@ bool has_effect(const Kernel& kernel, const Instruction& instruction) {
   switch (instruction.opcode) {
     case Opcode::Constant:
     case Opcode::Parameter:
+    case Opcode::Table:
     case Opcode::SharedArray:
     case Opcode::ThreadId:
     case Opcode::BlockId:

@@ -52,6 +52,8 @@ enum class Opcode : uint8_t {
   Constant,
   /// ([position]): parameter `immediate`, or that element of it if it is an array.
   Parameter,
+  /// A ReadOnly pointer to the elements of `table`, aligned to 16. `immediate` is their hash.
+  Table,
   /// A pointer to the byte `immediate` of the block's shared memory, a multiple of 16.
   SharedArray,
   /// Of the index type. Blocks and grids have one dimension, and a cluster is consecutive blocks.
@@ -125,6 +127,7 @@ struct Instruction {
   IndexOp index_op = IndexOp::Add;
   std::vector<ValueId> carried;
   std::vector<ValueId> body;
+  std::shared_ptr<const std::vector<Number>> table;
 
   // For readers only. Names may repeat, and may be any text.
   std::string name;

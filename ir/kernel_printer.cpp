@@ -6,12 +6,11 @@ namespace polywell::ir {
 namespace {
 
 constexpr std::string_view kOpcodes[] = {
-    "constant",       "parameter",    "shared_array", "thread_id",   "block_id",
-    "index",          "map",          "fold",         "pack",        "extract",
-    "load",           "store",        "load_part",    "store_part",  "prefetch",
-    "copy_async",     "wait_copies",  "shuffle",      "load_peer",   "block_barrier",
-    "cluster_arrive", "cluster_wait", "grid_barrier", "grid_arrive", "philox",
-    "report_error",   "loop",         "carry",        "if"};
+    "constant",    "parameter", "table",         "shared_array",   "thread_id",    "block_id",
+    "index",       "map",       "fold",          "pack",           "extract",      "load",
+    "store",       "load_part", "store_part",    "prefetch",       "copy_async",   "wait_copies",
+    "shuffle",     "load_peer", "block_barrier", "cluster_arrive", "cluster_wait", "grid_barrier",
+    "grid_arrive", "philox",    "report_error",  "loop",           "carry",        "if"};
 static_assert(std::size(kOpcodes) == static_cast<size_t>(Opcode::If) + 1);
 
 constexpr std::string_view kIndexOps[] = {"add", "sub", "mul", "div", "mod",      "shift_right",
@@ -28,6 +27,7 @@ std::string to_string(Type type) {
 std::string detail_of(const Instruction& value) {
   switch (value.opcode) {
     case Opcode::Constant: return " " + to_string(value.number);
+    case Opcode::Table: return fmt::format(" of {}", value.table->size());
     case Opcode::Index: return fmt::format(".{}", kIndexOps[static_cast<int>(value.index_op)]);
     case Opcode::Map:
     case Opcode::Fold:

@@ -44,6 +44,7 @@ struct LoopNest {
       Test,      ///< Whether `mask` holds.
       Random,    ///< At the position `expr` of the stream `immediate`.
       Load,      ///< From `buffer` at the offset `expr`, under `mask`.
+      Lookup,    ///< The element of the literal `node` at the row-major position `expr`.
       /// The operand as a position in [0, `expr`), for addresses to use as `position_variable`.
       /// Elsewhere it is 0 and, under `mask`, raises the error `immediate`.
       Position,

@@ -19,67 +19,67 @@ namespace polywell::ir {
 // A cast from a float to an integer goes through i64, saturating there, and NaN becomes 0.
 // A cast to a narrow float goes through f32.
 // clang-format off
-#define POLYWELL_SCALAR_OPS(X)                                      \
-  X(Cast,       "cast",       1, Any,     kOnHost)                  \
-  X(Bitcast,    "bitcast",    1, Any,     0)                        \
-  X(Where,      "where",      3, Any,     0)                        \
-  X(Add,        "add",        2, Number,  kOnHost | kCommutes | kSmooth) \
-  X(Sub,        "sub",        2, Number,  kOnHost | kSmooth)        \
-  X(Mul,        "mul",        2, Number,  kOnHost | kCommutes | kSmooth) \
-  X(Fma,        "fma",        3, Float,   kSmooth)                  \
-  X(Div,        "div",        2, Float,   kOnHost | kSmooth | kCostly) \
-  X(TruncDiv,   "trunc_div",  2, Integer, kCostly)                  \
-  X(FloorDiv,   "floor_div",  2, Number,  kCostly)                  \
-  X(Remainder,  "remainder",  2, Number,  kCostly)                  \
-  X(Fmod,       "fmod",       2, Number,  kCostly)                  \
-  X(Pow,        "pow",        2, Number,  kOnHost | kCostly)        \
-  X(Neg,        "neg",        1, Number,  kOnHost | kSmooth)        \
-  X(Abs,        "abs",        1, Number,  kSmooth)                  \
-  X(Max,        "max",        2, Number,  kCommutes | kSmooth)      \
-  X(Min,        "min",        2, Number,  kCommutes | kSmooth)      \
-  X(Eq,         "eq",         2, Value,   kCompares | kCommutes)    \
-  X(Ne,         "ne",         2, Value,   kCompares | kCommutes)    \
-  X(Lt,         "lt",         2, Value,   kCompares)                \
-  X(Le,         "le",         2, Value,   kCompares)                \
-  X(Not,        "not",        1, Bits,    0)                        \
-  X(And,        "and",        2, Bits,    kCommutes)                \
-  X(Or,         "or",         2, Bits,    kCommutes)                \
-  X(Xor,        "xor",        2, Bits,    kCommutes)                \
-  X(ShiftLeft,  "shift_left", 2, Integer, 0)                        \
-  X(ShiftRight, "shift_right", 2, Integer, 0)                       \
-  X(Floor,      "floor",      1, Float,   0)                        \
-  X(Ceil,       "ceil",       1, Float,   0)                        \
-  X(Trunc,      "trunc",      1, Float,   0)                        \
-  X(Round,      "round",      1, Float,   0)                        \
-  X(Copysign,   "copysign",   2, Float,   0)                        \
-  X(Reciprocal, "reciprocal", 1, Float,   kOnHost | kSmooth)        \
-  X(Sqrt,       "sqrt",       1, Float,   kOnHost | kSmooth)        \
-  X(Rsqrt,      "rsqrt",      1, Float,   kSmooth)                  \
-  X(Hypot,      "hypot",      2, Float,   kSmooth | kCostly)        \
-  X(Exp,        "exp",        1, Float,   kOnHost | kSmooth)        \
-  X(Exp2,       "exp2",       1, Float,   kSmooth)                  \
-  X(Expm1,      "expm1",      1, Float,   kSmooth | kCostly)        \
-  X(Log,        "log",        1, Float,   kOnHost | kCostly)        \
-  X(Log2,       "log2",       1, Float,   kCostly)                  \
-  X(Log10,      "log10",      1, Float,   kCostly)                  \
-  X(Log1p,      "log1p",      1, Float,   kSmooth | kCostly)        \
-  X(Sigmoid,    "sigmoid",    1, Float,   kSmooth)                  \
-  X(Sin,        "sin",        1, Float,   kCostly)                  \
-  X(Cos,        "cos",        1, Float,   kCostly)                  \
-  X(Tan,        "tan",        1, Float,   kCostly)                  \
-  X(Asin,       "asin",       1, Float,   kCostly)                  \
-  X(Acos,       "acos",       1, Float,   kCostly)                  \
-  X(Atan,       "atan",       1, Float,   kSmooth | kCostly)        \
-  X(Atan2,      "atan2",      2, Float,   kCostly)                  \
-  X(Sinh,       "sinh",       1, Float,   kSmooth | kCostly)        \
-  X(Cosh,       "cosh",       1, Float,   kSmooth | kCostly)        \
-  X(Tanh,       "tanh",       1, Float,   kSmooth | kCostly)        \
-  X(Asinh,      "asinh",      1, Float,   kSmooth | kCostly)        \
-  X(Acosh,      "acosh",      1, Float,   kCostly)                  \
-  X(Atanh,      "atanh",      1, Float,   kCostly)                  \
-  X(Erf,        "erf",        1, Float,   kSmooth | kCostly)        \
-  X(Erfc,       "erfc",       1, Float,   kSmooth | kCostly)        \
-  X(Erfinv,     "erfinv",     1, Float,   kCostly)                  \
+#define POLYWELL_SCALAR_OPS(X)                                                  \
+  X(Cast,       "cast",       1, Any,     kOnHost | kStable)                    \
+  X(Bitcast,    "bitcast",    1, Any,     0)                                    \
+  X(Where,      "where",      3, Any,     kStable)                              \
+  X(Add,        "add",        2, Number,  kOnHost | kCommutes | kAdds)          \
+  X(Sub,        "sub",        2, Number,  kOnHost)                              \
+  X(Mul,        "mul",        2, Number,  kOnHost | kCommutes | kStable)        \
+  X(Fma,        "fma",        3, Float,   kAdds)                                \
+  X(Div,        "div",        2, Float,   kOnHost | kStable | kCostly)          \
+  X(TruncDiv,   "trunc_div",  2, Integer, kCostly)                              \
+  X(FloorDiv,   "floor_div",  2, Number,  kCostly)                              \
+  X(Remainder,  "remainder",  2, Number,  kCostly)                              \
+  X(Fmod,       "fmod",       2, Number,  kCostly)                              \
+  X(Pow,        "pow",        2, Number,  kOnHost | kCostly)                    \
+  X(Neg,        "neg",        1, Number,  kOnHost | kStable)                    \
+  X(Abs,        "abs",        1, Number,  kStable)                              \
+  X(Max,        "max",        2, Number,  kCommutes | kStable)                  \
+  X(Min,        "min",        2, Number,  kCommutes | kStable)                  \
+  X(Eq,         "eq",         2, Value,   kCompares | kCommutes)                \
+  X(Ne,         "ne",         2, Value,   kCompares | kCommutes)                \
+  X(Lt,         "lt",         2, Value,   kCompares)                            \
+  X(Le,         "le",         2, Value,   kCompares)                            \
+  X(Not,        "not",        1, Bits,    0)                                    \
+  X(And,        "and",        2, Bits,    kCommutes)                            \
+  X(Or,         "or",         2, Bits,    kCommutes)                            \
+  X(Xor,        "xor",        2, Bits,    kCommutes)                            \
+  X(ShiftLeft,  "shift_left", 2, Integer, 0)                                    \
+  X(ShiftRight, "shift_right", 2, Integer, 0)                                   \
+  X(Floor,      "floor",      1, Float,   0)                                    \
+  X(Ceil,       "ceil",       1, Float,   0)                                    \
+  X(Trunc,      "trunc",      1, Float,   0)                                    \
+  X(Round,      "round",      1, Float,   0)                                    \
+  X(Copysign,   "copysign",   2, Float,   0)                                    \
+  X(Reciprocal, "reciprocal", 1, Float,   kOnHost | kStable)                    \
+  X(Sqrt,       "sqrt",       1, Float,   kOnHost | kStable)                    \
+  X(Rsqrt,      "rsqrt",      1, Float,   kStable)                              \
+  X(Hypot,      "hypot",      2, Float,   kStable | kCostly)                    \
+  X(Exp,        "exp",        1, Float,   kOnHost | kApproximable)              \
+  X(Exp2,       "exp2",       1, Float,   kApproximable)                        \
+  X(Expm1,      "expm1",      1, Float,   kCostly)                              \
+  X(Log,        "log",        1, Float,   kOnHost | kCostly)                    \
+  X(Log2,       "log2",       1, Float,   kCostly)                              \
+  X(Log10,      "log10",      1, Float,   kCostly)                              \
+  X(Log1p,      "log1p",      1, Float,   kAdds | kCostly)                      \
+  X(Sigmoid,    "sigmoid",    1, Float,   kApproximable)                        \
+  X(Sin,        "sin",        1, Float,   kCostly)                              \
+  X(Cos,        "cos",        1, Float,   kCostly)                              \
+  X(Tan,        "tan",        1, Float,   kCostly)                              \
+  X(Asin,       "asin",       1, Float,   kCostly)                              \
+  X(Acos,       "acos",       1, Float,   kCostly)                              \
+  X(Atan,       "atan",       1, Float,   kStable | kCostly)                    \
+  X(Atan2,      "atan2",      2, Float,   kCostly)                              \
+  X(Sinh,       "sinh",       1, Float,   kCostly)                              \
+  X(Cosh,       "cosh",       1, Float,   kCostly)                              \
+  X(Tanh,       "tanh",       1, Float,   kStable | kApproximable | kCostly)    \
+  X(Asinh,      "asinh",      1, Float,   kStable | kCostly)                    \
+  X(Acosh,      "acosh",      1, Float,   kCostly)                              \
+  X(Atanh,      "atanh",      1, Float,   kCostly)                              \
+  X(Erf,        "erf",        1, Float,   kStable | kApproximable | kCostly)    \
+  X(Erfc,       "erfc",       1, Float,   kCostly)                              \
+  X(Erfinv,     "erfinv",     1, Float,   kCostly)                              \
   X(Lgamma,     "lgamma",     1, Float,   kCostly)
 // clang-format on
 
@@ -101,10 +101,12 @@ enum class Domain : uint8_t {
 
 enum OpTrait : uint8_t {
   kCommutes = 1,
-  kCompares = 2,  ///< The result is bool.
-  kOnHost = 4,    ///< A plan can compute it from scalar arguments; see `is_host_value`.
-  kSmooth = 8,    ///< A small error in an operand stays small.
-  kCostly = 16,   ///< Tens of instructions.
+  kCompares = 2,       ///< The result is bool.
+  kOnHost = 4,         ///< A plan can compute it from scalar arguments; see `is_host_value`.
+  kStable = 8,         ///< A relative error in an operand causes no larger one in the result.
+  kAdds = 16,          ///< Stable where no term is negative, so that nothing cancels.
+  kApproximable = 32,  ///< A function whose Precision::Fast is much cheaper.
+  kCostly = 64,        ///< Tens of instructions.
 };
 
 struct OpInfo {
@@ -125,8 +127,8 @@ const OpInfo& info(ScalarOp op);
 enum class Precision : uint8_t {
   /// Arithmetic and square roots are correctly rounded; the rest are within a few ulp.
   Full,
-  /// The f32 result is stored only in 16 bits or fewer, so a relative error of 2^-16 is allowed.
-  /// Infinities and NaN are kept, but a subnormal may become 0.
+  /// For f32: a relative error of 2^-16 is allowed. Infinities and NaN are kept, but a subnormal
+  /// may become 0.
   Fast,
 };
 

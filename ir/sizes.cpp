@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 #include "ir/index_terms.h"
 #include "support/error.h"
@@ -23,12 +22,39 @@ Expr Sizes::add_symbol(std::string name, int64_t example, int64_t least) {
 }
 
 Expr Sizes::symbol(std::string name, int64_t example) {
-  return example < 2 ? Expr(example) : add_symbol(std::move(name), example, 2);
+  if (example >= 2) return add_symbol(std::move(name), example, 2);
+  // It is kept only so that the assumption can be listed by name.
+  add_symbol(std::move(name), example, example);
+  symbols_.back().replacement = example;
+  symbols_.back().reason = "sizes of 0 and 1 are constants";
+  return example;
+}
+
+void Sizes::replace(int symbol, const Expr& value, std::string_view reason) {
+  symbols_[symbol].replacement = value;
+  symbols_[symbol].reason = reason;
+  has_replacements_ = true;
+  if (symbols_[symbol].varies) let_vary(value);
+}
+
+void Sizes::let_vary(const Expr& expr) {
+  for_each_atom(resolve(expr), [&](const Atom& atom) {
+    if (atom.kind == Atom::Kind::Size) symbols_[atom.number].varies = true;
+  });
+}
+
+bool Sizes::varies(const Expr& expr) const {
+  bool found = false;
+  for_each_atom(resolve(expr), [&](const Atom& atom) {
+    found |= atom.kind == Atom::Kind::Size && symbols_[atom.number].varies;
+  });
+  return found;
 }
 
 Expr Sizes::opaque(std::string name, const Expr& value) {
   Expr variable = add_symbol(std::move(name), example(value), 1);
   symbols_.back().definition = value;
+  symbols_.back().varies = varies(value);
   return variable;
 }
 
@@ -63,21 +89,20 @@ void Sizes::add_guard(Guard guard) {
   if (!guard.value.constant()) guards_.push_back(std::move(guard));
 }
 
-bool Sizes::replace_symbol_in(const Expr& zero) {
+bool Sizes::replace_symbol_in(const Expr& zero, std::string_view reason) {
   // The newest symbol gives way, so that the names of the first arguments survive.
   for (size_t k = zero.terms().size(); k-- > 0;) {
     const Term& term = zero.terms()[k];
     const Atom& atom = *term.factors.front();
     if (term.factors.size() != 1 || !atom.is_variable()) continue;
-    Symbol& symbol = symbols_[atom.number];
+    const Symbol& symbol = symbols_[atom.number];
     const Expr rest = (to_expr(term) - zero) * (term.coefficient < 0 ? -1 : 1);
     const std::optional<Expr> value = exact_quotient(rest, std::abs(term.coefficient));
     if (!value || symbol.definition || value->uses(symbol.variable) ||
         !std::ranges::all_of(value->terms(), is_product_of_symbols)) {
       continue;
     }
-    symbol.replacement = *value;
-    has_replacements_ = true;
+    replace(atom.number, *value, reason);
     add_guard({*value - symbol.least, false, true, atom.name + " is neither 0 nor 1"});
     return true;
   }
@@ -90,7 +115,7 @@ bool Sizes::equal(const Expr& a, const Expr& b, std::string_view reason) {
   const int64_t value = example(difference);
   if (value != 0) {
     add_guard({(value > 0 ? difference : -difference) - 1, false, true, std::string(reason)});
-  } else if (!replace_symbol_in(difference)) {
+  } else if (!replace_symbol_in(difference, reason)) {
     add_guard({difference, true, true, std::string(reason)});
   }
   return value == 0;
@@ -111,88 +136,51 @@ bool Sizes::prefer_at_most(const Expr& a, const Expr& b, std::string_view reason
   return decide_at_most(a, b, false, reason);
 }
 
-void Sizes::make_divisible(const Term& term, int64_t divisor) {
-  int64_t missing = divisor / std::gcd(term.coefficient, divisor);
-  // Later symbols are inner sizes, which change less often than a batch size does.
-  for (size_t k = term.factors.size(); k-- > 0 && missing > 1;) {
-    const int number = term.factors[k]->number;
-    const Symbol old = symbols_[number];
-    const int64_t factor = std::gcd(old.example, missing);
-    if (factor == 1 || old.replacement || old.definition) continue;
-    const Expr part = add_symbol(fmt::format("{}_{}", term.factors[k]->name, factor),
-                                 old.example / factor, (old.least + factor - 1) / factor);
-    symbols_.back().factor = old.factor * factor;
-    symbols_[number].replacement = part * factor;
-    has_replacements_ = true;
-    missing /= factor;
-  }
-}
-
-bool Sizes::divisible(const Expr& a, const Expr& divisor, std::string_view reason) {
-  const auto is_exact = [&] { return exact_quotient(resolve(a), resolve(divisor)).has_value(); };
-  if (example(divisor) <= 0) return false;
-  if (is_exact()) return true;
-  if (example(a) % example(divisor) != 0) {
-    add_guard({resolve(a) % resolve(divisor) - 1, false, false, std::string(reason)});
-    return false;
-  }
-
-  // Each attempt assumes more than the one before.
-  const Expr dividend = resolve(a);
-  if (!resolve(divisor).constant() && dividend.atom() != nullptr &&
-      dividend.atom()->is_variable()) {
-    const Expr count =
-        add_symbol(dividend.atom()->name + "_part", example(a) / example(divisor), 1);
-    Symbol& whole = symbols_[dividend.atom()->number];
-    if (!whole.definition && !resolve(divisor).uses(dividend)) {
-      whole.replacement = count * divisor;
-      add_guard({count * divisor - whole.least, false, true, std::string(reason)});
-      return has_replacements_ = true;
-    }
-    pin(count, reason);
-  }
-  const int64_t number = pin(divisor, reason);
-  for (size_t k = 0; k < resolve(a).terms().size(); ++k) {
-    const Term term = resolve(a).terms()[k];
-    if (is_product_of_symbols(term)) make_divisible(term, number);
-  }
-  if (!is_exact()) pin(a, reason);
-  return true;
+bool Sizes::prefer_pinned(const Expr& expr, std::string_view reason) {
+  if (resolve(expr).constant()) return true;
+  if (varies(expr)) return false;
+  pin(expr, fmt::format("{}; other sizes take a general plan", reason));
+  return has_preferred_pins_ = true;
 }
 
 int64_t Sizes::pin(const Expr& expr, std::string_view reason) {
   for_each_atom(resolve(expr), [&](const Atom& atom) {
     if (atom.kind != Atom::Kind::Size) return;
-    Symbol& symbol = symbols_[atom.number];
+    const Symbol& symbol = symbols_[atom.number];
     if (symbol.definition) {
       add_guard({*symbol.definition - symbol.example, true, true, std::string(reason)});
     }
-    symbol.replacement = symbol.example;
-    has_replacements_ = true;
+    replace(atom.number, symbol.example, reason);
   });
   return example(expr);
 }
 
 std::string Sizes::describe(const Expr& expr) const {
-  // Undoes each `old = factor * part`, newest first: 8 * H_8 reads as H, and H_8 as H // 8.
+  // Undoes each `whole = factor * part`, newest first: 8 * H_8 reads as H, and H_8 as H // 8.
   Expr result = resolve(expr);
-  for (size_t k = symbols_.size(); k-- > 0 && !result.constant();) {
-    const Symbol& old = symbols_[k];
-    if (!old.replacement || old.replacement->constant()) continue;
-    const int64_t factor = known_factor(*old.replacement);
-    const Expr part = *old.replacement / factor;
-    if (factor == 1 || part.atom() == nullptr || !result.uses(part)) continue;
-    Expr multiples;
-    for (const Term& term : result.terms()) {
-      if (to_expr(term).uses(part)) multiples = multiples + to_expr(term);
+  while (true) {
+    int newest = -1;
+    for_each_atom(result, [&](const Atom& atom) {
+      if (atom.kind != Atom::Kind::Size || symbols_[atom.number].whole < 0) return;
+      newest = std::max(newest, atom.number);
+    });
+    if (newest < 0) return to_string(result);
+
+    const Expr& part = symbols_[newest].variable;
+    const Symbol& whole = symbols_[symbols_[newest].whole];
+    const int64_t factor = symbols_[newest].factor / whole.factor;
+    const Expr multiple = whole.variable - whole.replacement->offset();
+    std::vector<Term> terms;
+    std::ranges::copy_if(result.terms(), std::back_inserter(terms),
+                         [&](const Term& term) { return to_expr(term).uses(part); });
+    const Expr parts = Expr::of(std::move(terms), 0);
+    if (const auto count = exact_quotient(parts, part * factor)) {
+      result = result - parts + *count * multiple;
     }
-    const std::optional<Expr> count = exact_quotient(multiples, *old.replacement);
-    if (count) result = result - multiples + *count * old.variable;
     result = substitute(result, [&](const Atom& variable) {
-      return variable.id == part.atom()->id ? std::optional(old.variable / factor) : std::nullopt;
+      return variable.id == part.atom()->id ? std::optional(multiple / factor) : std::nullopt;
     });
   }
-  return to_string(result);
 }
 
 int64_t Sizes::natural_factor(const Expr& product) const {
@@ -204,21 +192,30 @@ int64_t Sizes::natural_factor(const Expr& product) const {
 }
 
 std::vector<Guard> Sizes::guards() const {
-  std::vector<Guard> result;
-  std::map<std::tuple<Fingerprint, bool, bool>, size_t> by_terms;
+  // Of inequalities that differ in a constant, the tightest implies the rest.
+  const auto key_of = [](const Guard& guard, bool required) {
+    const Expr terms = guard.is_equality ? guard.value : guard.value - guard.value.offset();
+    return std::tuple(terms.id(), guard.is_equality, required);
+  };
+  std::vector<Guard> tightest;
+  std::map<std::tuple<Fingerprint, bool, bool>, size_t> positions;
   for (Guard guard : guards_) {
     guard.value = resolve(guard.value);
     if (guard.is_equality ? guard.value == 0 : provably_nonnegative(guard.value)) continue;
-    // Of inequalities that differ in a constant, the tightest implies the rest.
-    const Expr key = guard.is_equality ? guard.value : guard.value - guard.value.offset();
     const auto [found, is_new] =
-        by_terms.try_emplace({key.id(), guard.is_equality, guard.required}, result.size());
+        positions.try_emplace(key_of(guard, guard.required), tightest.size());
     if (is_new) {
-      result.push_back(std::move(guard));
-    } else if (guard.value.offset() < result[found->second].value.offset()) {
-      result[found->second] = std::move(guard);
+      tightest.push_back(std::move(guard));
+    } else if (guard.value.offset() < tightest[found->second].value.offset()) {
+      tightest[found->second] = std::move(guard);
     }
   }
+  std::vector<Guard> result;
+  std::ranges::copy_if(tightest, std::back_inserter(result), [&](const Guard& guard) {
+    const auto requirement = positions.find(key_of(guard, true));
+    return guard.required || requirement == positions.end() ||
+           guard.value.offset() < tightest[requirement->second].value.offset();
+  });
   return result;
 }
 

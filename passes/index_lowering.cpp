@@ -22,26 +22,56 @@ std::string identifier_for(std::string text) {
   return is_plain && std::isdigit(static_cast<unsigned char>(text[0])) == 0 ? text : "size";
 }
 
-/// One summand of `sum = scale_1 * rest_1 + scale_2 * rest_2 + ...`, where each scale is a
-/// different product of sizes.
+/// One summand of `sum = scale_1 * rest_1 + scale_2 * rest_2 + ...`, whose scales are of sizes.
 struct Scaled {
   Expr scale;
   Expr rest;
 };
 
+/// Adds up the scales of summands whose rests are multiples of one another. The host then sums the
+/// sizes before a concatenation's last part, where a kernel would take each as a parameter.
+std::vector<Scaled> add_scales(const std::vector<Scaled>& summands) {
+  std::vector<std::vector<const Scaled*>> alike;
+  std::unordered_map<Expr, size_t> positions;
+  const auto multiple_in = [](const Expr& rest) {
+    const int64_t leading = rest.constant() ? rest.offset() : rest.terms().front().coefficient;
+    return leading < 0 ? -known_factor(rest) : known_factor(rest);
+  };
+  const auto unit_of = [&](const Expr& rest) {
+    return (multiple_in(rest) < 0 ? -rest : rest) / known_factor(rest);
+  };
+  for (const Scaled& summand : summands) {
+    const Expr key = summand.scale == 1 ? 0 : unit_of(summand.rest);
+    const auto [found, is_new] = positions.try_emplace(key, alike.size());
+    (is_new ? alike.emplace_back() : alike[found->second]).push_back(&summand);
+  }
+  std::vector<Scaled> result;
+  for (const std::vector<const Scaled*>& some : alike) {
+    std::vector<Term> scales;
+    for (const Scaled* summand : some) {
+      const Expr scale = summand->scale * multiple_in(summand->rest);
+      std::ranges::copy(scale.terms(), std::back_inserter(scales));
+    }
+    result.push_back(some.size() == 1
+                         ? *some[0]
+                         : Scaled{Expr::of(std::move(scales), 0), unit_of(some[0]->rest)});
+  }
+  return result;
+}
+
 std::vector<Scaled> group_by_sizes(const Expr& sum) {
   std::vector<Scaled> groups;
+  std::unordered_map<Expr, size_t> positions;
   for (const Term& term : sum.terms()) {
     const auto sizes = std::ranges::find(term.factors, false, &Atom::has_axes);
     const Expr scale = Expr::of({Term{1, {sizes, term.factors.end()}}}, 0);
-    auto group = std::ranges::find(groups, scale, &Scaled::scale);
-    if (group == groups.end()) group = groups.insert(group, {scale, 0});
-    group->rest =
-        group->rest + Expr::of({Term{term.coefficient, {term.factors.begin(), sizes}}}, 0);
+    const auto [found, is_new] = positions.try_emplace(scale, groups.size());
+    Expr& rest = (is_new ? groups.emplace_back(Scaled{scale, 0}) : groups[found->second]).rest;
+    rest = rest + Expr::of({Term{term.coefficient, {term.factors.begin(), sizes}}}, 0);
   }
   // The part without sizes goes last, next to the offset.
   std::ranges::stable_partition(groups, [](const Scaled& group) { return group.scale != 1; });
-  return groups;
+  return add_scales(groups);
 }
 
 }  // namespace
@@ -55,11 +85,15 @@ void IndexLowering::note_magnitude(const Expr& expr) {
   const Expr terms = expr - expr.offset();
   const auto [known, is_new] = bounds_.try_emplace(terms);
   if (is_new) {
+    std::vector<Term> bounds;
     for (const Term& term : terms.terms()) {
       const Expr part = Expr::of({Term{std::abs(term.coefficient), term.factors}}, 0);
       const Expr lower = part.lower();
-      known->second = known->second + (lower == 0 ? part.upper() : max(part.upper(), -lower));
+      const Expr bound = lower == 0 ? part.upper() : max(part.upper(), -lower);
+      std::ranges::copy(bound.terms(), std::back_inserter(bounds));
+      bounds.push_back({bound.offset(), {}});
     }
+    known->second = Expr::of(std::move(bounds), 0);
   }
   const Expr bound = known->second + std::abs(expr.offset());
   const auto alike = std::ranges::find_if(
@@ -91,7 +125,7 @@ ValueId IndexLowering::lower_sum(const Expr& sum) {
     if (scale != 1) {
       // The host takes the common factor: row * H, not row * 8 * (H / 8).
       const int64_t factor = known_factor(rest);
-      const int64_t taken = std::gcd(factor, sizes_.natural_factor(scale));
+      const int64_t taken = factor == 1 ? 1 : std::gcd(factor, sizes_.natural_factor(scale));
       const ValueId scaled = rest.constant() ? size_parameter(scale * rest)
                                              : b_.index(IndexOp::Mul, lower_linear(rest / taken),
                                                         size_parameter(scale * taken));

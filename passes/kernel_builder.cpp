@@ -271,6 +271,17 @@ ValueId KernelBuilder::shared_array(DType dtype, int64_t elements, std::string n
                .name = std::move(name)});
 }
 
+ValueId KernelBuilder::table(const std::vector<Number>& elements) {
+  const auto [known, is_new] = tables_.try_emplace(&elements);
+  if (!is_new) return known->second;
+  Hasher hasher;
+  for (const Number& element : elements) hasher.add(element.bits());
+  return known->second = emit({.opcode = Opcode::Table,
+                               .type = {elements[0].dtype, 1, Memory::ReadOnly},
+                               .immediate = static_cast<int64_t>(hasher.finish().low),
+                               .table = std::make_shared<const std::vector<Number>>(elements)});
+}
+
 ValueId KernelBuilder::begin_loop(ValueId count, bool may_unroll, std::string name) {
   const ValueId id = create({.opcode = Opcode::Loop,
                              .type = {index_type()},

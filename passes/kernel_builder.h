@@ -56,6 +56,7 @@ class KernelBuilder {
   ValueId broadcast(ValueId value, int lanes);
 
   /// Shared memory is a stack. Release only what a barrier has seen the last use of.
+  ValueId table(const std::vector<ir::Number>& elements);
   ValueId shared_array(DType dtype, int64_t elements, std::string name);
   int shared_mark() const { return shared_top_; }
   void release_shared(int mark) { shared_top_ = mark; }
@@ -95,6 +96,7 @@ class KernelBuilder {
   std::vector<int> depth_;  ///< Of each value's region, or -1 once that has ended.
   std::unordered_map<Fingerprint, ValueId> known_values_;
   std::unordered_map<Fingerprint, int> known_parameters_;
+  std::unordered_map<const std::vector<ir::Number>*, ValueId> tables_;
   std::string comment_;
   int shared_top_ = 0;
 };

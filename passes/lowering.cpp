@@ -7,17 +7,23 @@ namespace polywell::passes {
 
 using namespace ir;
 
-AccessLimits limits_of(const Program& program, BufferId id, const Target& target) {
+AccessLimits aligned_limits(DType dtype, const Target& target, int alignment) {
   constexpr int kAnyWidth = 1 << 10;
   if (target.kind == Target::Kind::Cpu) return {kAnyWidth, false};
+  return {std::max(std::min(target.vector_bytes, alignment) / size_of(dtype), 1), true};
+}
+
+AccessLimits limits_of(const Program& program, BufferId id, const Target& target) {
   const Buffer& buffer = program[id];
-  int bytes = target.vector_bytes;
-  if (buffer.kind == Buffer::Kind::Argument) {
-    bytes = std::min(bytes, program.graph.arguments[buffer.position].alignment);
-  } else if (buffer.kind == Buffer::Kind::Output) {
-    bytes = std::min(bytes, program.graph.outputs[buffer.position].alignment);
+  switch (buffer.kind) {
+    case Buffer::Kind::Argument:
+      return aligned_limits(buffer.dtype, target,
+                            program.graph.arguments[buffer.position].alignment);
+    case Buffer::Kind::Output:
+      return aligned_limits(buffer.dtype, target, program.graph.outputs[buffer.position].alignment);
+    case Buffer::Kind::Workspace: break;
   }
-  return {std::max(bytes / size_of(buffer.dtype), 1), true};
+  return aligned_limits(buffer.dtype, target);
 }
 
 std::vector<Expr> runs_of(const Program& program, BufferId id) {

@@ -9,7 +9,9 @@
 
 namespace polywell::passes {
 
-/// How wide the accesses to a buffer may be.
+/// How wide the accesses may be to memory that is aligned to so many bytes.
+AccessLimits aligned_limits(DType dtype, const ir::Target& target, int alignment = 16);
+/// Likewise for a buffer.
 AccessLimits limits_of(const ir::Program& program, ir::BufferId buffer, const ir::Target& target);
 
 /// Likewise for the loads of a kernel that does not write the buffer.

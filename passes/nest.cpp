@@ -98,7 +98,11 @@ class NestBuilder {
     return match(
         node.operation,
         [&](const Constant& constant) {
-          return look_up(constant.elements, flatten(access.index, node.shape));
+          const Expr position = flatten(access.index, node.shape);
+          if (std::ssize(constant.elements) <= kMostSelectedElements) {
+            return select(constant.elements, position);
+          }
+          return add({.kind = Kind::Lookup, .dtype = node.dtype, .expr = position, .node = id});
         },
         [&](const Iota& iota) {
           const Expr value = ir::substitute_axes(iota.value, access.index);
@@ -138,13 +142,13 @@ class NestBuilder {
   }
 
   /// A binary search among the elements of a literal.
-  int look_up(std::span<const Number> elements, const Expr& position) {
+  int select(std::span<const Number> elements, const Expr& position) {
     if (elements.size() == 1) {
       return add({.kind = Kind::Constant, .dtype = elements[0].dtype, .number = elements[0]});
     }
     const int64_t half = std::ssize(elements) / 2;
-    const int low = look_up(elements.first(half), position);
-    return choose({half - 1 - position}, low, look_up(elements.subspan(half), position - half), -1);
+    const int low = select(elements.first(half), position);
+    return choose({half - 1 - position}, low, select(elements.subspan(half), position - half), -1);
   }
 
   int compute_gather(const Node& node, const Gather& gather, const Access& access) {
@@ -213,10 +217,11 @@ class NestBuilder {
 }  // namespace
 
 Fingerprint fingerprint_of_work(const Value& value) {
+  const bool is_its_node = value.kind == Kind::Host || value.kind == Kind::Lookup;
   Hasher hasher;
   for (const int field :
        {int(value.kind), int(value.dtype), int(value.op), int(value.precision), int(value.fold),
-        int(value.span), value.immediate, value.kind == Kind::Host ? value.node : 0}) {
+        int(value.span), value.immediate, is_its_node ? value.node : 0}) {
     hasher.add(field);
   }
   hasher.add(value.expr.id()).add(value.number.bits());

@@ -8,6 +8,9 @@
 
 namespace polywell::passes {
 
+/// Up to this many elements a literal is a tree of selects, and beyond it a table in memory.
+inline constexpr int kMostSelectedElements = 16;
+
 /// A node with a place in an iteration space: each of its elements belongs to one point.
 struct Placement {
   ir::NodeId node;

@@ -13,6 +13,7 @@ using namespace ir;
 
 /// Every branch costs compile time, and all pay for the registers of the largest.
 constexpr size_t kMaxBranches = 8;
+constexpr size_t kMaxInstructions = 1500;
 
 /// Kernels with the same code.
 using Family = std::vector<int>;
@@ -196,6 +197,7 @@ std::vector<PackedLaunch> pack(std::vector<BoundKernel> kernels, const std::vect
   struct Bin {
     int threads;  ///< 0 where it takes no more.
     int bytes = 0;
+    size_t instructions = 0;
     std::vector<Family> families;
   };
   Packer packer(kernels, sizes);
@@ -213,12 +215,15 @@ std::vector<PackedLaunch> pack(std::vector<BoundKernel> kernels, const std::vect
       const bool mixes = can_share_launch(kernels[some[0]]) &&
                          std::ranges::all_of(some, [&](int part) { return bool{is_small[part]}; });
       const int threads = mixes ? kernels[some[0]].kernel.threads : 0;
+      const size_t instructions = kernels[some[0]].kernel.values.size();
       auto bin = std::ranges::find_if(bins, [&](const Bin& open) {
         return mixes && open.threads == threads && open.families.size() < kMaxBranches &&
+               open.instructions + instructions <= kMaxInstructions &&
                open.bytes + bytes <= target.parameter_bytes;
       });
       if (bin == bins.end()) bin = bins.insert(bin, {threads});
       bin->bytes += bytes;
+      bin->instructions += instructions;
       bin->families.push_back(some);
     }
   }

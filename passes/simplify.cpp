@@ -14,7 +14,30 @@ namespace {
 using namespace ir;
 
 /// Composing views that do not cancel doubles their index each time, so stop while it is readable.
-constexpr int kMaxComposedAtoms = 24;
+constexpr int kMaxComposedAtoms = 64;
+
+/// Counts each atom as often as it would be written, and gives up once `budget` is spent.
+void spend_on_atoms(const Expr& expr, int& budget) {
+  for (const Term& term : expr.terms()) {
+    for (const AtomRef& atom : term.factors) {
+      if (atom->is_variable() || --budget < 0) continue;
+      spend_on_atoms(atom->left, budget);
+      spend_on_atoms(atom->right, budget);
+    }
+  }
+}
+
+/// `inner`, with the index of an outer view in place of its axes; nothing if that is too large.
+std::optional<Index> compose(const Index& inner, const Index& outer) try {
+  Index composed;
+  int budget = kMaxComposedAtoms;
+  for (const Expr& position : inner) {
+    spend_on_atoms(composed.emplace_back(substitute_axes(position, outer)), budget);
+  }
+  return budget >= 0 ? std::optional(std::move(composed)) : std::nullopt;
+} catch (const IndexOverflow&) {
+  return std::nullopt;
+}
 
 bool has_no_elements(const Node& node) { return std::ranges::count(node.shape, 0) > 0; }
 
@@ -143,7 +166,7 @@ class Simplifier {
     const std::optional<Number> last = uniform_value(operands.back());
     const bool is_conversion = op == ScalarOp::Cast || op == ScalarOp::Bitcast;
     if (is_conversion && first.dtype == node.dtype) return operands[0];
-    if (op == ScalarOp::Cast && first.as<Map>() != nullptr && first.as<Map>()->op == op &&
+    if (op == ScalarOp::Cast && first.is(op) &&
         is_lossless(at(first.operands[0]).dtype, first.dtype)) {
       return become(node, Map{op}, first.operands);
     }
@@ -182,14 +205,8 @@ class Simplifier {
     if (view.valid.empty()) node.operands.resize(1);
 
     if (const Reindex* inner = source.as<Reindex>(); inner != nullptr && inner->valid.empty()) {
-      Index composed;
-      int atoms = 0;
-      for (const Expr& position : inner->index) {
-        composed.push_back(substitute_axes(position, view.index));
-        for_each_atom(composed.back(), [&](const Atom& atom) { atoms += !atom.is_variable(); });
-      }
-      if (atoms <= kMaxComposedAtoms) {
-        view.index = std::move(composed);
+      if (std::optional<Index> composed = compose(inner->index, view.index)) {
+        view.index = *std::move(composed);
         node.operands[0] = source.operands[0];
         return simplify_view(std::move(node));
       }
@@ -197,7 +214,8 @@ class Simplifier {
     if (!view.valid.empty()) return intern(std::move(node));
     if (const auto number = uniform_value(node.operands[0])) return filled(node, *number);
     if (const Iota* iota = source.as<Iota>()) {
-      return become(node, Iota{substitute_axes(iota->value, view.index)});
+      const std::optional<Index> value = compose({iota->value}, view.index);
+      if (value) return become(node, Iota{value->front()});
     }
     const bool changes_nothing =
         source.shape == node.shape &&

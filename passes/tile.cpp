@@ -151,6 +151,7 @@ ValueId Tile::compute(int id, Copy copy) {
       });
     case Kind::Random: return compute_random(wanted, copy);
     case Kind::Load: return load(id, copy);
+    case Kind::Lookup: return look_up(wanted, copy);
     case Kind::Position: return compute_position(id, copy);
     case Kind::Map: return compute_map(wanted, copy);
     case Kind::Reduce: break;

@@ -46,7 +46,9 @@ class Tile {
   ir::ValueId compute_random(const Value& value, Copy copy);
   ir::ValueId compute_position(int id, Copy copy);
   ir::ValueId lanes_of(const ir::Expr& expr);
-  ir::ValueId load_piece(ir::BufferId buffer, const Piece& piece);
+  ir::ValueId look_up(const Value& value, Copy copy);
+  ir::ValueId load_piece(ir::ValueId pointer, const Piece& piece);
+  ir::ValueId load_pieces(ir::ValueId pointer, const std::vector<Piece>& pieces);
   std::vector<ir::ValueId> lane_range(const Piece& piece);
   ir::ValueId reverse(ir::ValueId vector);
 

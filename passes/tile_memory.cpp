@@ -30,9 +30,8 @@ ValueId Tile::reverse(ValueId vector) {
   return b_.pack(std::move(lanes));
 }
 
-ValueId Tile::load_piece(BufferId buffer, const Piece& piece) {
-  const Type type{lowering_.program[buffer].dtype, piece.window > 0 ? piece.window : piece.lanes};
-  const ValueId pointer = lowering_.pointer(buffer);
+ValueId Tile::load_piece(ValueId pointer, const Piece& piece) {
+  const Type type{b_.type(pointer).dtype, piece.window > 0 ? piece.window : piece.lanes};
   const ValueId offset = lowering_.indices.lower(piece.offset);
   if (piece.is_partial()) {
     const std::vector<ValueId> range = lane_range(piece);
@@ -46,13 +45,28 @@ ValueId Tile::load_piece(BufferId buffer, const Piece& piece) {
   return b_.pack(std::move(lanes));
 }
 
+ValueId Tile::load_pieces(ValueId pointer, const std::vector<Piece>& pieces) {
+  std::vector<ValueId> parts;
+  for (const Piece& piece : pieces) parts.push_back(load_piece(pointer, piece));
+  return b_.pack(std::move(parts));
+}
+
 ValueId Tile::load(int id, Copy copy) {
   return by_lanes(nest_[id], copy, [&](std::optional<int> lane) {
-    std::vector<ValueId> parts;
-    for (const Piece& piece : pieces_of(id, copy, lane)) {
-      parts.push_back(load_piece(nest_[id].buffer, piece));
-    }
-    return b_.pack(std::move(parts));
+    const std::vector<Piece> pieces = pieces_of(id, copy, lane);
+    return load_pieces(lowering_.pointer(nest_[id].buffer), pieces);
+  });
+}
+
+ValueId Tile::look_up(const Value& lookup, Copy copy) {
+  const std::vector<Number>& elements =
+      lowering_.program.graph[lookup.node].as<Constant>()->elements;
+  const ValueId table = b_.table(elements);
+  const AccessLimits limits = aligned_limits(lookup.dtype, lowering_.target);
+  return by_lanes(lookup, copy, [&](std::optional<int> lane) {
+    const Expr at = instantiate(lookup.expr, copy, lane);
+    const Mask inside = {at, std::ssize(elements) - 1 - at};
+    return load_pieces(table, split_access(at, inside, at_.lanes(), limits));
   });
 }
 
@@ -89,7 +103,7 @@ void Tile::load_into(int id, Copy copy, ValueId array, const Expr& slot, const E
     b_.perform(Opcode::CopyAsync, operands, width);
     b_.end_region();
     b_.begin_if(b_.map(ScalarOp::Not, {is_whole}));
-    b_.perform(Opcode::Store, {array, place, load_piece(wanted.buffer, piece)});
+    b_.perform(Opcode::Store, {array, place, load_piece(operands[2], piece)});
     b_.end_region();
   }
 }

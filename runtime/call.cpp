@@ -100,6 +100,13 @@ void Call::bind(const Executable& plan) {
   if (!try_bind(plan, false)) fail("{}: {}", plan.data().name, reason);
 }
 
+std::string Call::objection_to(const Executable& plan) {
+  std::string reason;
+  reason_ = &reason;
+  const ScopeExit forgetter([&] { reason_ = nullptr; });
+  return try_bind(plan, true) ? "" : reason;
+}
+
 Call::Verdict Call::judge(const Program& program, bool at_its_best) {
   program_ = &program;
   for (size_t i = 0; i < arguments_.size(); ++i) {

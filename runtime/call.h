@@ -27,6 +27,9 @@ class Call {
   /// Binds the plan, or throws an Error that says why the call does not fit it.
   void bind(const Executable& plan);
 
+  /// Why the plan is not at its best for the call; empty if it is.
+  std::string objection_to(const Executable& plan);
+
   Arguments arguments() const { return arguments_; }
   const std::optional<Views>& outputs() const { return outputs_; }
 
@@ -54,7 +57,7 @@ class Call {
   bool has_room();
   bool suits_address(const View& view, int alignment, bool at_its_best, const auto& label);
 
-  /// Returns false. Only `bind` pays for the words.
+  /// Returns false. Only those who ask for the words pay for them.
   bool refuse(const auto& describe) {
     if (reason_ != nullptr) *reason_ = describe();
     return false;

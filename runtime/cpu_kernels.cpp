@@ -35,21 +35,20 @@ void require_machine(const std::string& plan, std::string_view needed, std::stri
 
 }  // namespace
 
-CpuKernels::CpuKernels(const PlanData& plan)
-    : llvm_(llvm_module()), kernels_(plan.programs.front().kernels) {
-  if (plan.programs.size() != 1) {
-    fail("{}: a plan for the CPU has one program, not {}", plan.name, plan.programs.size());
-  }
+CpuKernels::CpuKernels(const PlanData& plan) : llvm_(llvm_module()) {
   require_machine(plan.name, plan.machine, llvm_.machine);
-  for (const Kernel& kernel : kernels_) {
-    loaded_.push_back(llvm_.load(kernel.code, kernel.info.name));
+  for (const Program& program : plan.programs) {
+    for (const Kernel& kernel : program.kernels) {
+      loaded_.emplace(&kernel, llvm_.load(kernel.code, kernel.info.name));
+    }
   }
 }
 
-void CpuKernels::run(uint32_t kernel, const void* parameters, int64_t blocks, int64_t work) const {
+void CpuKernels::run(const Kernel& kernel, const void* parameters, int64_t blocks,
+                     int64_t work) const {
   const int64_t useful = std::min(blocks, work / kWorkPerThread);
   const int threads = useful < 2 ? 1 : static_cast<int>(std::min<int64_t>(useful, llvm_.threads()));
-  llvm_.run(loaded_[kernel].entry, parameters, kernels_[kernel].info.shared_bytes, blocks, threads);
+  llvm_.run(loaded_.at(&kernel).entry, parameters, kernel.info.shared_bytes, blocks, threads);
 }
 
 }  // namespace polywell::runtime

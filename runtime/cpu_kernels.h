@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <unordered_map>
 
 #include "runtime/program.h"
 #include "support/llvm_module.h"
@@ -14,12 +14,11 @@ class CpuKernels {
   explicit CpuKernels(const PlanData& plan);
 
   /// Returns when the kernel has finished. `work` counts elements, and decides on the threads.
-  void run(uint32_t kernel, const void* parameters, int64_t blocks, int64_t work) const;
+  void run(const Kernel& kernel, const void* parameters, int64_t blocks, int64_t work) const;
 
  private:
   const LlvmModule& llvm_;
-  const std::vector<Kernel>& kernels_;
-  std::vector<LoadedCode> loaded_;
+  std::unordered_map<const Kernel*, LoadedCode> loaded_;
 };
 
 }  // namespace polywell::runtime

@@ -186,7 +186,7 @@ class Launcher {
     kRuntimeLog.debug("launching {}: {} blocks of {} threads", kernel.info.name, blocks,
                       kernel.info.threads);
     if (!context_) {
-      call_.plan().cpu_kernels().run(launch.kernel, parameters.data(), blocks, call_[launch.work]);
+      call_.plan().cpu_kernels().run(kernel, parameters.data(), blocks, call_[launch.work]);
       return;
     }
 

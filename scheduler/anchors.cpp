@@ -7,6 +7,7 @@
 #include "passes/fold.h"
 #include "passes/nest.h"
 #include "passes/rewrite.h"
+#include "scheduler/code_size.h"
 
 namespace polywell::scheduler {
 namespace {
@@ -16,8 +17,6 @@ using namespace ir;
 /// Up to this many ops, computing a value again costs less than a trip through memory.
 constexpr int kCheapOps = 32;
 constexpr int kCostlyOp = 8;
-/// A literal becomes a tree of selects, which is best expanded once.
-constexpr size_t kInlineElements = 16;
 
 std::vector<Expr> memory_strides(const Graph& graph, NodeId id) {
   const Input* input = graph[id].as<Input>();
@@ -52,8 +51,7 @@ std::optional<StridedView> acceptable_view(const Graph& graph, const Callee& cal
 /// A view or a widening cast is never worth storing: its operand is no larger.
 bool is_transparent(const Graph& graph, const Node& node) {
   if (node.as<Reindex>() != nullptr) return node.operands.size() == 1;
-  return node.as<Map>() != nullptr && node.as<Map>()->op == ScalarOp::Cast &&
-         passes::is_lossless(graph[node.operands[0]].dtype, node.dtype);
+  return node.is(ScalarOp::Cast) && passes::is_lossless(graph[node.operands[0]].dtype, node.dtype);
 }
 
 void copy_call_operands(Graph& graph) {
@@ -80,6 +78,7 @@ void copy_call_operands(Graph& graph) {
 struct Tree {
   int ops = 0;
   int nodes = 0;
+  int code = 0;
   std::vector<NodeId> sources;
 };
 
@@ -128,7 +127,7 @@ class AnchorChooser {
       const Node& node = graph_[id];
       if (is_transparent(graph_, node)) uses[node.operands[0]] += std::max(uses[id] - 1, 0);
       // A square reads its operand once.
-      if (node.operands.size() > 1 && node.operands[0] == node.operands[1]) {
+      if (node.is(ScalarOp::Mul) && node.operands[0] == node.operands[1]) {
         --uses[node.operands[0]];
       }
       for (const NodeId operand : node.operands) {
@@ -145,12 +144,14 @@ class AnchorChooser {
   }
 
   Tree tree_of(const Node& node) const {
-    Tree tree{.nodes = 1};
+    Tree tree{.nodes = 1, .code = code_size(node)};
     if (const Map* map = node.as<Map>()) tree.ops = info(map->op).is(kCostly) ? kCostlyOp : 1;
+    if (node.as<Gather>() != nullptr) tree.ops = kCostlyOp;
     if (node.as<Random>() != nullptr) tree.ops = kCheapOps + 1;
     for (const NodeId operand : node.operands) {
       tree.ops += trees_[operand].ops;
       tree.nodes += trees_[operand].nodes;
+      tree.code += trees_[operand].code;
       std::vector<NodeId> sources;
       std::ranges::set_union(tree.sources, trees_[operand].sources, std::back_inserter(sources));
       tree.sources = std::move(sources);
@@ -164,11 +165,9 @@ class AnchorChooser {
         anchors_.is_row_major[id]) {
       return true;
     }
-    if (const Constant* constant = node.as<Constant>()) {
-      return constant->elements.size() > kInlineElements;
-    }
+    if (node.as<Constant>() != nullptr) return false;
     // Small enough that any node, with up to three such operands, still fits a group.
-    if (tree.nodes > tuning_.max_group_nodes / 4 ||
+    if (tree.code > tuning_.max_group_code / 4 ||
         std::ssize(tree.sources) > tuning_.max_group_tensors / 3) {
       return true;
     }
@@ -189,7 +188,8 @@ class AnchorChooser {
     Tree tree = tree_of(node);
     const bool is_input = node.as<Input>() != nullptr;
     anchors_.is_anchor[id] = !is_input && should_anchor(id, tree, uses);
-    trees_.push_back(is_input || anchors_.is_anchor[id] ? Tree{.sources = {id}} : std::move(tree));
+    trees_.push_back(is_input || anchors_.is_anchor[id] ? Tree{.code = kLoadCode, .sources = {id}}
+                                                        : std::move(tree));
   }
 
   std::optional<StridedView> alias_for(const Output& output) const {

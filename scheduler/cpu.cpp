@@ -22,16 +22,26 @@ constexpr int64_t kCachedBytes = 1 << 20;
 
 constexpr std::string_view kWhole = "loops run over whole vectors";
 
+/// Beyond whole vectors, the gain is too small to be worth more plans for a size that varies.
+bool prefer_whole_steps(const Problem& problem, const Dimension& dimension, int64_t step) {
+  const Expr extent = problem.extent(dimension);
+  return problem.sizes().varies(extent) ? exact_quotient(extent, step).has_value()
+                                        : problem.sizes().prefer_divisible(extent, step, kWhole);
+}
+
 /// The most lanes, up to a full vector, that a short axis can use.
 int lanes_for(const Problem& problem, const Dimension& dimension) {
   const Expr extent = problem.extent(dimension);
   int lanes = problem.full_vector(problem.streams());
-  while (lanes > 1 &&
-         problem.sizes().prefer_at_most(extent, lanes / 2, "an axis is shorter than a vector")) {
-    lanes /= 2;
+  Sizes& sizes = problem.sizes();
+  if (!sizes.varies(extent)) {
+    while (lanes > 1 &&
+           sizes.prefer_at_most(extent, lanes / 2, "an axis is shorter than a vector")) {
+      lanes /= 2;
+    }
   }
   problem.assume_alignment(dimension, lanes);
-  problem.sizes().divisible(extent, lanes, kWhole);
+  sizes.prefer_divisible(extent, lanes, kWhole);
   return lanes;
 }
 
@@ -42,10 +52,8 @@ void unroll_evenly(const Problem& problem, Dimension& dimension, int most) {
   int copies = power_of_two(std::min(most, problem.element_budget(most * kLanesPerInstruction * 4) /
                                                (kLanesPerInstruction * 4)),
                             1, most);
-  while (copies > 1 &&
-         !problem.sizes().divisible(problem.extent(dimension), lanes * copies, kWhole)) {
+  while (copies > 1 && !prefer_whole_steps(problem, dimension, int64_t{lanes} * copies))
     copies /= 2;
-  }
   dimension.then(Level::Unroll, copies);
 }
 
@@ -55,7 +63,7 @@ void add_summing_loops(const Problem& problem, Dimension& reduced) {
     reduced.then(Level::Serial, steps);
     return;
   }
-  problem.sizes().divisible(problem.extent(reduced), reduced.tile() * kRun, kWhole);
+  prefer_whole_steps(problem, reduced, int64_t{reduced.tile()} * kRun);
   reduced.then(Level::Serial, kRun);
   reduced.then(Level::Serial, ir::ceil_div(problem.extent(reduced), reduced.tile() * kRun));
 }
@@ -129,7 +137,7 @@ Schedule schedule_cpu_pointwise(const Problem& problem, bool any_extent) {
   const Expr vectors = ir::ceil_div(problem.extent(inner), lanes);
   if (any_extent ||
       !problem.sizes().prefer_at_most(vectors, kRun * kRun, "the inner axis is one task")) {
-    if (!any_extent) problem.sizes().divisible(problem.extent(inner), lanes * kRun, kWhole);
+    if (!any_extent) prefer_whole_steps(problem, inner, int64_t{lanes} * kRun);
     inner.then(Level::Serial, kRun)
         .then(Level::Grid, ir::ceil_div(problem.extent(inner), lanes * kRun));
   } else {

@@ -323,7 +323,7 @@ class Planner {
       const auto read = host.reads.find(id);
       const int64_t accesses = read == host.reads.end() ? 0 : std::ssize(read->second);
       if (anchors_.is_result[id] || anchors_.is_row_major[id] ||
-          graph_[id].as<Constant>() != nullptr || example_elements(graph_, id) == points ||
+          example_elements(graph_, id) == points ||
           accesses * points > kMaxRepeats * example_elements(graph_, id)) {
         return;
       }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "scheduler/code_size.h"
+
 namespace polywell::scheduler {
 namespace {
 
@@ -17,10 +19,14 @@ void push_operands(const Graph& graph, const Access& access, std::vector<Access>
     if (view.source) pending.push_back(*std::move(view.source));
     if (view.alternative) pending.push_back(*std::move(view.alternative));
   } else if (const Gather* gather = node.as<Gather>()) {
-    const Expr position = Expr::axis(LoopNest::kFirstPosition + node.operands[1],
-                                     graph[node.operands[0]].shape[gather->axis]);
+    // Positions read at different places are different variables, but for a harmless collision.
+    constexpr int kPositionNumbers = 1 << 19;
+    Access positions{node.operands[1], access.index, access.mask};
+    const auto number = static_cast<int>(positions.key().low % kPositionNumbers);
+    const Expr position =
+        Expr::axis(LoopNest::kFirstPosition + number, graph[node.operands[0]].shape[gather->axis]);
     pending.push_back(passes::look_through(node, access, position));
-    pending.push_back({node.operands[1], access.index, access.mask});
+    pending.push_back(std::move(positions));
   } else {
     for (const NodeId operand : node.operands) {
       pending.push_back({operand, access.index, access.mask});
@@ -55,6 +61,7 @@ std::optional<Refusal> GroupBuilder::follow(const Group& host, const Group& gues
     }
     if (!growth.visited.insert(key).second) continue;
     if (std::ssize(growth.visited) > budget) return "fusing would repeat too much work";
+    growth.code += is_memory ? kLoadCode : code_size(graph_[id]);
     if (is_memory) {
       growth.reads.push_back(access);
       continue;
@@ -125,6 +132,7 @@ void GroupBuilder::commit(Group& host, const Group& guest, Growth growth) {
   host.members.merge(growth.members);
   host.visited.merge(growth.visited);
   host.computed.merge(growth.computed);
+  host.code += growth.code;
 }
 
 bool escapes_span(const Graph& graph, const std::set<NodeId>& inside,

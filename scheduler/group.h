@@ -26,6 +26,7 @@ struct Group {
   std::map<ir::NodeId, std::vector<passes::Access>> reads;
   std::unordered_set<Fingerprint> visited;  ///< Each node, at each index where it is needed.
   std::unordered_set<ir::NodeId> computed;
+  int code = 0;  ///< The `code_size` of all that is visited.
 };
 
 /// What a group would gain by taking in another.
@@ -34,6 +35,7 @@ struct Growth {
   std::vector<passes::Access> reads;
   std::unordered_set<Fingerprint> visited;
   std::unordered_set<ir::NodeId> computed;
+  int code = 0;
   int64_t bytes_shared = 0;  ///< Of reads that both made and that would now be made once.
 };
 

@@ -39,7 +39,9 @@ std::vector<int64_t> MemoryOrder::strides_of(const Node& node) const {
         // A clamped or reflected index may stand still on its first step.
         const int64_t step = std::abs(passes::example_stride(view->index[k], axis, graph_.sizes));
         const bool stands_alone = std::has_single_bit(used) && view->index.size() == strides.size();
-        strides[axis] += source[k] * std::max<int64_t>(step, stands_alone);
+        // Only the order matters, and a chain of views may multiply the steps without end.
+        const double more = static_cast<double>(source[k]) * std::max<int64_t>(step, stands_alone);
+        strides[axis] += static_cast<int64_t>(std::min(more, 0x1p56));
       }
     }
   } else if (const Reduce* reduce = node.as<Reduce>()) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "scheduler/code_size.h"
+
 namespace polywell::scheduler {
 namespace {
 
@@ -154,14 +156,18 @@ class MergedGroup {
 
 std::optional<Refusal> MergeRules::check(const Group& host, const Group& guest,
                                          const Growth& growth) const {
-  const auto nodes = std::ssize(host.visited) + std::ssize(growth.visited);
+  int code = host.code + growth.code;
   auto tensors = std::ssize(host.reads) + std::ssize(growth.reads);
   for (const auto* members : {&host.members, &growth.members}) {
     for (const auto& [id, placement] : *members) {
-      tensors += anchors.is_result[id] || graph[id].as<Reduce>() != nullptr;
+      const bool reduces = graph[id].as<Reduce>() != nullptr;
+      tensors += anchors.is_result[id] || reduces;
+      if (!reduces) continue;
+      const bool folds = host.has_contiguous_rows && placement.span == Span::Row;
+      code += folds ? kFoldedReductionCode : kLanewiseReductionCode;
     }
   }
-  if (nodes > tuning.max_group_nodes || tensors > tuning.max_group_tensors) {
+  if (code > tuning.max_group_code || tensors > tuning.max_group_tensors) {
     return "the kernel would grow too large";
   }
   if (!has_reduced_axes(host.space)) return std::nullopt;

@@ -34,12 +34,12 @@ Schedule schedule_outer(Problem& problem) {
   const int most_down = block / power_of_two(problem.example(vectors), 1, one_line);
   constexpr std::string_view kReason = "the reduced axes fit the registers of one block";
   if (sizes.prefer_at_most(length, int64_t{most_down} * most_copies, kReason)) {
-    const int across = threads_across(
-        block / power_of_two(ceil_div(problem.example(length), most_copies), 1, most_down));
-    const int down = std::max(
-        power_of_two(ceil_div(problem.example(length), most_copies), 1, most_down), kWarp / across);
+    const int64_t room = std::min(problem.room_for(length), int64_t{most_down} * most_copies);
+    const int least_down = power_of_two(ceil_div(room, most_copies), 1, most_down);
+    const int across = threads_across(block / least_down);
+    const int down = std::max(least_down, kWarp / across);
     kept.then(Level::Thread, across);
-    reduced.then(Level::Thread, down).then(Level::Unroll, ceil_div(problem.example(length), down));
+    reduced.then(Level::Thread, down).then(Level::Unroll, ceil_div(room, down));
     sizes.at_most(length, reduced.tile(), kReason);
     sizes.prefer_at_most(length, reduced.tile() / 2, "the reduced axes fill their tile");
     return {problem.sweeps() > 1 ? "persistent_outer" : "outer_reduction",

@@ -46,7 +46,7 @@ int choose_unroll(const Problem& problem, const Expr& elements, int lanes, bool 
   const int most = problem.tuning.unroll * (lanes == 1 ? 2 : 1);
   int unroll = std::clamp(wanted_bytes / (lanes * std::max(loaded, 1)), 1, most);
   unroll = std::max(problem.element_budget(unroll * lanes) / lanes, 1);
-  if (any_extent || unroll == 1) return unroll;
+  if (any_extent || unroll == 1 || problem.sizes().varies(elements)) return unroll;
   const int64_t fills_machine =
       int64_t{4} * problem.target.processors * problem.tuning.threads * lanes * unroll;
   return problem.sizes().prefer_at_most(fills_machine, elements, "unrolled blocks fill the GPU")

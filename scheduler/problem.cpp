@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <unordered_set>
 
 #include "passes/access.h"
 #include "passes/lowering.h"
@@ -22,16 +23,38 @@ constexpr int kCodeBudget = 2000;
 
 int cost_of(const LoopNest::Value& value) {
   constexpr int kCostlyOp = 30;
+  constexpr int kFloatDivision = 10;
   constexpr int kDivision = 3;
   if (value.kind == Kind::Constant || value.kind == Kind::Host) return 0;
   if (value.kind == Kind::Map && info(value.op).is(kCostly)) {
-    return kCostlyOp * (value.dtype == f64 ? 4 : 1);
+    return (value.op == ScalarOp::Div ? kFloatDivision : kCostlyOp) * (value.dtype == f64 ? 4 : 1);
   }
   int cost = value.kind == Kind::Random ? kCostlyOp : 1 + static_cast<int>(value.mask.size());
   for_each_atom(value.expr, [&](const Atom& atom) {
     cost += atom.has_axes && !atom.is_variable() ? kDivision : 0;
   });
   return cost;
+}
+
+/// The divisions, minima and maxima in the nest's expressions that change along an axis.
+int index_ops_along(const LoopNest& nest, int axis) {
+  std::unordered_set<Fingerprint> varying;
+  const auto uses_varying = [&](const Expr& expr) {
+    return std::ranges::any_of(expr.terms(), [&](const Term& term) {
+      return std::ranges::any_of(term.factors, [&](const AtomRef& atom) {
+        return atom->kind == Atom::Kind::Axis ? atom->number == axis : varying.contains(atom->id);
+      });
+    });
+  };
+  const auto visit = [&](const Atom& atom) {
+    if (atom.is_variable()) return;
+    if (uses_varying(atom.left) || uses_varying(atom.right)) varying.insert(atom.id);
+  };
+  for (const LoopNest::Value& value : nest.values) {
+    for_each_atom(value.expr, visit);
+    for (const Expr& condition : value.mask) for_each_atom(condition, visit);
+  }
+  return static_cast<int>(varying.size());
 }
 
 /// The sizes that scale the axes in an expression, shift it, or divide it.
@@ -159,6 +182,12 @@ Expr Problem::padded_extent(const Dimension& dimension) const {
   return extent(dimension) + dimension.shift.upper();
 }
 
+int64_t Problem::room_for(const Expr& extent) const {
+  constexpr int64_t kLeastRoom = 4;
+  if (!sizes().varies(extent)) return example(extent);
+  return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(example(extent), kLeastRoom)));
+}
+
 Dimension Problem::with_grid(Dimension dimension) const {
   return dimension.then(Level::Grid, ir::ceil_div(extent(dimension), dimension.tile()));
 }
@@ -166,7 +195,11 @@ Dimension Problem::with_grid(Dimension dimension) const {
 int Problem::full_vector(const std::vector<Stream>& streams) const {
   // Two registers of f32 to a value hide the latency of a CPU's arithmetic.
   if (target.kind == Target::Kind::Cpu) {
-    return std::min(target.vector_bytes, 2 * tuning.vector_bytes) / 2;
+    const int lanes = std::min(target.vector_bytes, 2 * tuning.vector_bytes) / 2;
+    // Each lane repeats those ops as scalar code, so beyond a few they are all that counts.
+    constexpr int kMostScalarOps = 256;
+    return power_of_two(
+        kMostScalarOps / std::max(index_ops_along(nest_, lead().contiguous_axis), 1), 1, lanes);
   }
   // Sixteen one-byte lanes would need too many registers once they are widened.
   int widest = 2;
@@ -216,24 +249,24 @@ void Problem::assume_alignment(const Dimension& dimension, int lanes) const {
   if (dimension.axes.empty()) return;
   constexpr std::string_view kReason = "vectors are aligned";
   const int inner = dimension.axes.back();
-  int for_all = lanes;
-  for (const Stream& stream : streams_) {
-    if (stream.contiguous_axis != inner) continue;
+  const auto sizes_of_streams = [&](bool is_major) {
     std::vector<Expr> wanted;
-    collect_sizes(stream.offset, wanted);
-    for (const Expr& condition : stream.mask) {
-      const int64_t slope = passes::example_stride(condition, inner, sizes());
-      if (slope != 0) collect_sizes(slope < 0 ? condition + 1 : condition, wanted);
+    const auto collect_rising = [&](const Expr& expr) {
+      const int64_t slope = passes::example_stride(expr, inner, sizes());
+      if (slope != 0) collect_sizes(slope < 0 ? expr + 1 : expr, wanted);
+    };
+    for (const Stream& stream : streams_) {
+      if (stream.contiguous_axis != inner || stream.is_major != is_major) continue;
+      collect_rising(stream.offset);
+      std::ranges::for_each(stream.mask, collect_rising);
     }
-    // The smallest first: the larger ones are often its multiples.
-    std::ranges::sort(wanted, {}, [&](const Expr& size) { return std::abs(example(size)); });
-    int reached = lanes;
-    for (const Expr& size : wanted) {
-      while (reached > 1 && !sizes().divisible(size, reached, kReason)) reached /= 2;
-    }
-    if (stream.is_major) for_all = std::min(for_all, reached);
-  }
-  if (for_all > 1) sizes().divisible(nest_.axes[inner].extent, for_all, kReason);
+    return wanted;
+  };
+  // The large streams move in vectors only if all of them can.
+  const int64_t for_all = sizes().prefer_factor(sizes_of_streams(true), lanes, kReason);
+  for (const Expr& size : sizes_of_streams(false))
+    sizes().prefer_factor({&size, 1}, for_all, kReason);
+  sizes().prefer_divisible(nest_.axes[inner].extent, for_all, kReason);
 }
 
 int Problem::choose_vector(const Dimension& dimension, const std::vector<Stream>& streams) const {

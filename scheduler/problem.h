@@ -47,6 +47,9 @@ class Problem {
   /// With the positions that a shift adds.
   ir::Expr padded_extent(const ir::Dimension& dimension) const;
 
+  /// What a tile should hold: the example, or the next power of two if the extent varies.
+  int64_t room_for(const ir::Expr& extent) const;
+
   /// With a Grid digit of as many blocks as cover it.
   ir::Dimension with_grid(ir::Dimension dimension) const;
 

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "passes/arithmetic.h"
+#include "passes/contraction.h"
+#include "passes/precision.h"
 #include "passes/simplify.h"
 #include "scheduler/explanation.h"
 #include "scheduler/ordering.h"
@@ -15,6 +16,15 @@ namespace polywell::scheduler {
 namespace {
 
 using namespace ir;
+
+/// Settles the bits of every value, apart from the order of reductions.
+Graph optimize(const Graph& traced, bool fast_math) {
+  Graph graph = passes::simplify(passes::contract_within_ops(traced));
+  // These come after common subexpressions have merged, so that they see each value's uses.
+  graph = fast_math ? passes::contract_everywhere(passes::approximate_everywhere(graph))
+                    : passes::approximate_below_rounding(graph);
+  return passes::contract_sums(std::move(graph));
+}
 
 Program plan_program(const Graph& optimized, const Target& target, const Tuning& tuning) {
   Program program{optimized};
@@ -43,22 +53,31 @@ bool fits(const Kernel& kernel, const Target& target) {
 
 Program make_program(const Graph& graph, const Target& target, const Options& options) {
   verify(graph);
-  // Contraction comes last: it must see each product's uses after common subexpressions merge.
-  Graph optimized = passes::contract_products(passes::relax_precision(passes::simplify(graph)));
-  if (target.kind == Target::Kind::Cpu) {
-    optimized = split_reductions(optimized, target, tuning_for(options));
+  Graph optimized = optimize(graph, options.fast_math);
+  Tuning tuning = tuning_for(options);
+  if (tuning.is_general) {
+    for (const Sizes::Symbol& symbol : graph.sizes.symbols())
+      optimized.sizes.let_vary(symbol.variable);
   }
+  if (target.kind == Target::Kind::Cpu) optimized = split_reductions(optimized, target, tuning);
 
-  // Parameters and scratch space are known only after lowering. Smaller groups need less of both.
-  for (Tuning tuning = tuning_for(options); tuning.max_group_tensors > 0;
-       tuning.max_group_tensors /= 2) {
-    Program program = plan_program(optimized, target, tuning);
-    if (std::ranges::all_of(program.kernels,
-                            [&](const Kernel& kernel) { return fits(kernel, target); })) {
-      return program;
+  // Parameters, scratch space and the range of indices are known only after lowering. Smaller
+  // groups need less of each.
+  while (tuning.max_group_tensors > 0) {
+    try {
+      Program program = plan_program(optimized, target, tuning);
+      if (std::ranges::all_of(program.kernels,
+                              [&](const Kernel& kernel) { return fits(kernel, target); })) {
+        return program;
+      }
+      kScheduleLog.info("a kernel exceeds the target's limits; planning again with smaller groups");
+      tuning.max_group_tensors /= 2;
+      tuning.shared_limit /= 2;
+    } catch (const IndexOverflow&) {
+      if (tuning.max_group_code == 0) throw;
+      kScheduleLog.info("an index outgrows 64 bits; planning again with smaller groups");
+      tuning.max_group_code /= 2;
     }
-    kScheduleLog.info("a kernel exceeds the target's limits; planning again with smaller groups");
-    tuning.shared_limit /= 2;
   }
   internal_error("no schedule fits the target's limits on parameters and shared memory");
 }

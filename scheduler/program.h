@@ -20,6 +20,12 @@ struct Options {
 
   /// From 0 to kVariants - 1: the cost model's choice, then nearby schedules that are worth timing.
   int variant = 0;
+
+  /// Treats every size as one that varies, so that none is fixed for speed.
+  bool is_general = false;
+
+  /// As in CompileOptions.
+  bool fast_math = false;
 };
 
 inline constexpr int kMaxCaution = 2;

@@ -20,7 +20,8 @@ bool cover_with_one_tile(const Problem& problem, Dimension& row, RowBudget budge
     return false;
   }
 
-  const int64_t vectors = ceil_div(problem.example(extent), lanes);
+  const int64_t vectors = std::min(problem.room_for(ir::ceil_div(extent, lanes)),
+                                   int64_t{budget.threads} * most_copies);
   const int whole_lines = std::min(kLineBytes / (lanes * problem.lead().element_bytes), kWarp);
   int best_threads = budget.threads;
   double least_cost = HUGE_VAL;
@@ -37,9 +38,8 @@ bool cover_with_one_tile(const Problem& problem, Dimension& row, RowBudget budge
   }
   row.then(Level::Thread, best_threads).then(Level::Unroll, ceil_div(vectors, best_threads));
 
-  if (problem.example(extent) == row.tile() && row.shift == 0) {
-    sizes.pin(extent, "a row fills its tile exactly");
-  } else {
+  const bool is_full = problem.example(extent) == row.tile() && row.shift == 0;
+  if (!is_full || !sizes.prefer_pinned(extent, "a row fills its tile exactly")) {
     sizes.at_most(extent, row.tile(), kReason);
     sizes.prefer_at_most(extent, row.tile() / 2, "a row fills most of its tile");
   }

@@ -18,7 +18,7 @@ NodeId add_chunked_view(Graph& graph, const Node& reduction, int axis, int64_t l
   Shape shape = graph[operand].shape;
   const Expr extent = shape[axis];
   const bool is_even =
-      graph.sizes.divisible(extent, length, "a reduction splits into whole chunks");
+      graph.sizes.prefer_divisible(extent, length, "a reduction splits into whole chunks");
   shape[axis] = ceil_div(graph.sizes.resolve(extent), length);
   shape.insert(shape.begin() + axis + 1, length);
 

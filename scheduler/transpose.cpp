@@ -81,8 +81,8 @@ Dimension remaining_axes(const Problem& problem, const std::vector<int>& run,
 /// The linear side's axes are short: the tile takes them whole, beside a long piece of the others.
 Layouts short_tile(const Problem& problem, const Side& blocked, const Side& linear, Dimension along,
                    Dimension across) {
-  const auto count = static_cast<int>(
-      problem.sizes().pin(problem.extent(across), "a short axis is transposed whole"));
+  problem.sizes().prefer_pinned(problem.extent(across), "a short axis is transposed whole");
+  const auto count = static_cast<int>(problem.example(problem.extent(across)));
   int lanes = problem.choose_vector(along, blocked.streams);
   while (lanes > 1 && lanes * count > problem.element_budget(2 * problem.tuning.row_elements)) {
     lanes /= 2;
@@ -185,6 +185,9 @@ std::optional<Schedule> schedule_transpose(const Problem& problem) {
   const bool other_is_short = is_short(other_run);
   // Then a warp's accesses fall within a few cache lines anyway.
   if (main_is_short && other_is_short) return std::nullopt;
+  const bool takes_whole =
+      (main_is_short || other_is_short) &&
+      !problem.sizes().varies(problem.extent(other_is_short ? other_run : main_run));
 
   const Side& blocked = other_is_short ? main : other;
   const Side& linear = other_is_short ? other : main;
@@ -192,10 +195,9 @@ std::optional<Schedule> schedule_transpose(const Problem& problem) {
   const Dimension along =
       remaining_axes(problem, (other_is_short ? main_run : other_run).axes, across);
   const bool is_cpu = problem.target.kind == Target::Kind::Cpu;
-  Layouts layouts = main_is_short || other_is_short
-                        ? short_tile(problem, blocked, linear, along, across)
-                    : is_cpu ? register_tile(problem, blocked, linear, along, across)
-                             : square_tile(problem, blocked, linear, along, across);
+  Layouts layouts = takes_whole ? short_tile(problem, blocked, linear, along, across)
+                    : is_cpu    ? register_tile(problem, blocked, linear, along, across)
+                                : square_tile(problem, blocked, linear, along, across);
   if (other_is_short) std::swap(layouts.blocked, layouts.linear);
 
   const int tile = layouts.linear.count(Level::Vector) * layouts.linear.count(Level::Unroll) *

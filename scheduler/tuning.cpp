@@ -13,7 +13,7 @@ void randomize(Tuning& tuning, uint64_t seed) {
   };
   tuning.seed = seed;
   tuning.random_cuts = one_of({0, 0, 10, 40});
-  tuning.max_group_nodes = one_of({tuning.max_group_nodes, 24});
+  tuning.max_group_code = one_of({tuning.max_group_code, 600});
   tuning.vector_bytes = one_of({16, 16, 8, 4});
   tuning.threads = one_of({32, 64, 128, 256});
   tuning.unroll = one_of({1, 2, 4});
@@ -23,6 +23,7 @@ void randomize(Tuning& tuning, uint64_t seed) {
   tuning.least_block_bytes = one_of({16, 256, tuning.least_block_bytes});
   tuning.prefetch = one_of({0, 1}) != 0;
   tuning.uncached_bytes = one_of({256, tuning.uncached_bytes});
+  tuning.is_general |= one_of({0, 0, 1}) != 0;
 }
 
 }  // namespace
@@ -32,7 +33,7 @@ int draw(uint64_t seed, uint64_t key, int limit) {
 }
 
 Tuning tuning_for(const Options& options) {
-  Tuning tuning{.fuse = options.fuse};
+  Tuning tuning{.fuse = options.fuse, .is_general = options.is_general};
   if (options.seed) randomize(tuning, *options.seed);
   switch (options.variant) {
     case 1: tuning.unroll /= 2; break;

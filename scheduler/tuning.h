@@ -8,8 +8,9 @@ namespace polywell::scheduler {
 struct Tuning {
   // Fusion.
   bool fuse = true;
-  /// Bounds the time that NVRTC takes over one kernel, and the depth of the lowering's recursion.
-  int max_group_nodes = 1200;
+  /// In the units of `code_size`. It keeps NVRTC's time over one kernel to about a second, and
+  /// bounds the depth of the lowering's recursion.
+  int max_group_code = 3600;
   /// Keeps the parameters of a launch, and its shared scratch space, within the limits.
   int max_group_tensors = 96;
   bool fuse_columns = true;
@@ -18,6 +19,7 @@ struct Tuning {
   uint64_t seed = 0;
 
   // Schedules.
+  bool is_general = false;
   int vector_bytes = 16;
   /// Of a block, unless one row needs more. Small blocks keep the tail of a launch short.
   int threads = 128;

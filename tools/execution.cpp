@@ -11,12 +11,6 @@ View host_view(const HostTensor& tensor) {
   return {const_cast<std::byte*>(tensor.bytes.data()), tensor.dtype, tensor.sizes};
 }
 
-HostTensor download(const View& view) {
-  HostTensor tensor = HostTensor::zeros(view.dtype, {view.sizes.begin(), view.sizes.end()});
-  copy(view, host_view(tensor));
-  return tensor;
-}
-
 template <class Number>
 Number only_element(const HostTensor& tensor) {
   Number number;
@@ -25,6 +19,12 @@ Number only_element(const HostTensor& tensor) {
 }
 
 }  // namespace
+
+HostTensor download(const View& view) {
+  HostTensor tensor = HostTensor::zeros(view.dtype, {view.sizes.begin(), view.sizes.end()});
+  copy(view, host_view(tensor));
+  return tensor;
+}
 
 DeviceInputs::DeviceInputs(const Workload& workload, std::span<const HostTensor> inputs,
                            Device device) {

@@ -21,6 +21,9 @@ struct DeviceInputs {
   std::vector<Argument> arguments;
 };
 
+/// A row-major copy in host memory.
+HostTensor download(const View& view);
+
 struct Execution {
   Plan plan;
   Explanation explanation;

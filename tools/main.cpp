@@ -103,6 +103,7 @@ class CommandLine {
     app.add_option("--schedule-variant", graph_.options.schedule_variant,
                    "Take one of the schedules that --tune tries")
         ->check(CLI::Range(0, kScheduleVariants - 1));
+    app.add_flag("--fast-math", graph_.options.fast_math, "Give up eager PyTorch's bits for speed");
     app.add_flag("--line-info", graph_.options.line_info, "Let Nsight show the generated source");
   }
 

@@ -96,13 +96,16 @@ frontend::Parameter Workload::parameter(const std::string& name) const {
 }
 
 std::vector<HostTensor> Workload::inputs(NamedTensors given, uint64_t seed) const {
+  std::set<std::string> names;
+  for (const auto& entry : given) names.insert(entry.first);
+  const std::vector<ir::Graph> examples = file_.examples(sizes_, names);
+  auto example = examples.begin();
   std::vector<HostTensor> values;
   for (const frontend::Parameter& parameter : parameters()) {
     if (const auto found = given.find(parameter.name); found != given.end()) {
       values.push_back(in_declared_dtype(std::move(found->second), parameter));
     } else {
-      const ir::Graph example = file_.example(static_cast<int>(values.size()), sizes_);
-      reference::Results drawn = reference::evaluate(example, {}, {.seed = seed});
+      reference::Results drawn = reference::evaluate(*example++, {}, {.seed = seed});
       values.push_back(repeated(std::move(drawn.outputs[0]), parameter.sizes));
     }
   }
@@ -126,7 +129,7 @@ Fusion Workload::fusion(const CompileOptions& options) const {
 Plan Workload::plan(Arguments arguments, Device device, const CompileOptions& options) const {
   if (!saved_plan_) return fusion(options).plan(arguments, device);
   if (!options.fuse || options.schedule_seed || options.schedule_variant != 0 ||
-      options.line_info) {
+      options.line_info || options.fast_math) {
     fail("{} is already compiled, so flags for the compiler do not apply to it", path_);
   }
   return *saved_plan_;

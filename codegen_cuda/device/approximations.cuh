@@ -1,10 +1,15 @@
-// f32 functions for results that are stored in 16 bits or fewer. The relative error is below 2^-16.
+// The fast forms of f32 functions. The relative error of each is below 2^-16.
 
 #define RETURN_PTX_OF_X(op)              \
   asm(op " %0, %1;" : "=f"(x) : "f"(x)); \
   return x
 
 DEVICE f32 fast_reciprocal(f32 x) { RETURN_PTX_OF_X("rcp.approx.f32"); }
+
+DEVICE f32 fast_div(f32 a, f32 b) {
+  asm("div.full.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+  return a;
+}
 
 DEVICE f32 fast_sqrt(f32 x) { RETURN_PTX_OF_X("sqrt.approx.f32"); }
 

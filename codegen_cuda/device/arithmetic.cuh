@@ -143,6 +143,16 @@ DEVICE T sigmoid(T x) {
   return 1 / (1 + exp(-x));
 }
 
+// Hides from the optimizer how an index was computed.
+DEVICE i32 opaque(i32 x) {
+  asm("" : "+r"(x));
+  return x;
+}
+DEVICE i64 opaque(i64 x) {
+  asm("" : "+l"(x));
+  return x;
+}
+
 // Of a non-negative index, where unsigned division is the cheaper.
 DEVICE i32 quotient(i32 n, u32 divisor) { return u32(n) / divisor; }
 DEVICE i64 quotient(i64 n, u64 divisor) { return u64(n) / divisor; }

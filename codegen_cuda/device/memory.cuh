@@ -52,12 +52,25 @@ DEVICE Shared<T> shared_array(u32 first_byte) {
                  "r"(w[1 % n]), "r"(w[2 % n]), "r"(w[3 % n]), address,                         \
                  "n"(ahead * int(sizeof(*p))), "r"(u32((mask && ...))))
 
+template <class V, class T>
+DEVICE V from_words(const u32 (&w)[4], T) {
+  return bits_as<V>(w);
+}
+
+// Any byte but 0 is true, where C++ may take a bool's byte for 0 or 1.
+template <class V>
+DEVICE V from_words(const u32 (&w)[4], bool) {
+  Vector<bool, sizeof(V)> lanes;
+  LANES(sizeof(V)) lanes[i] = (w[i / 4] & 0xffu << i % 4 * 8) != 0;
+  return bits_as<V>(lanes);
+}
+
 // Reads at p + ahead, which nothing writes during the launch. Gives zeros if masked off.
 template <class V, int ahead = 0, class T, class... Mask>
 DEVICE V load(const T* p, Mask... mask) {
   u32 w[4];
   FOR_SIZE_OF_V(PTX_LOAD, "ld.global.nc", "l"(p));
-  return bits_as<V>(w);
+  return from_words<V>(w, T{});
 }
 
 // Reads at p + ahead, which this launch may write. Gives zeros if masked off.
@@ -65,14 +78,14 @@ template <class V, int ahead = 0, class T, class... Mask>
 DEVICE V load_coherent(const T* p, Mask... mask) {
   u32 w[4];
   FOR_SIZE_OF_V(PTX_LOAD, "ld.global", "l"(p));
-  return bits_as<V>(w);
+  return from_words<V>(w, T{});
 }
 
 template <class V, int ahead = 0, class T, class... Mask>
 DEVICE V load_shared(Shared<T> p, Mask... mask) {
   u32 w[4];
   FOR_SIZE_OF_V(PTX_LOAD, "ld.shared", "r"(p.address));
-  return bits_as<V>(w);
+  return from_words<V>(w, T{});
 }
 
 // Reads the shared memory of another block of the cluster.
@@ -81,7 +94,7 @@ DEVICE V load_peer(Shared<T> p, u32 rank, Mask... mask) {
   u32 address, w[4];
   asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(p.address), "r"(rank));
   FOR_SIZE_OF_V(PTX_LOAD, "ld.shared::cluster", "r"(address));
-  return bits_as<V>(w);
+  return from_words<V>(w, T{});
 }
 
 // Writes at p + ahead.
@@ -169,5 +182,7 @@ DEVICE void wait_for_copies() {
 
 // Many threads may write the flag at once, and the host reads it.
 DEVICE void report_error(i32* flag, bool condition, i32 code) {
-  if (condition) asm volatile("st.relaxed.sys.global.b32 [%0], %1;" ::"l"(flag), "r"(code));
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.relaxed.sys.global.b32 [%0], %1; }" ::"l"(flag),
+      "r"(code), "r"(u32(condition)));
 }

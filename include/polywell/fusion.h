@@ -29,6 +29,9 @@ struct CompileOptions {
   int schedule_variant = 0;
   /// Lets Nsight show the generated source.
   bool line_info = false;
+  /// Gives up eager PyTorch's bits for speed: products contract into sums, divisions go through
+  /// reciprocals, and f32 functions may have a relative error of 2^-16.
+  bool fast_math = false;
 };
 
 inline constexpr int kScheduleVariants = 5;

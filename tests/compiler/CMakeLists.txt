@@ -4,4 +4,5 @@ target_compile_options(cache_worker PRIVATE -O0)
 polywell_warnings(cache_worker)
 
 polywell_tests(compiler polywell_harness)
+target_compile_definitions(compiler_tests PRIVATE POLYWELL_LLVM=$<BOOL:${POLYWELL_LLVM}>)
 add_dependencies(compiler_tests cache_worker)

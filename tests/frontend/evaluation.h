@@ -15,8 +15,8 @@ using HostTensors = std::vector<reference::HostTensor>;
 
 inline HostTensors examples_of(const frontend::GraphFile& file) {
   HostTensors examples;
-  for (size_t k = 0; k < file.inputs().size(); ++k) {
-    examples.push_back(reference::evaluate(file.example(static_cast<int>(k)), {}).outputs[0]);
+  for (const ir::Graph& example : file.examples()) {
+    examples.push_back(reference::evaluate(example, {}).outputs[0]);
   }
   return examples;
 }

@@ -13,15 +13,10 @@ namespace polywell::test {
 namespace {
 
 using reference::HostTensor;
+using tools::download;
 using tools::Workload;
 
 View host_view(HostTensor& tensor) { return {tensor.bytes.data(), tensor.dtype, tensor.sizes}; }
-
-HostTensor download(const View& view) {
-  HostTensor tensor = HostTensor::zeros(view.dtype, {view.sizes.begin(), view.sizes.end()});
-  copy(view, host_view(tensor));
-  return tensor;
-}
 
 /// A copy with its axes in any order, with gaps, backwards and at an offset. If `may_repeat`, an
 /// axis may get the stride 0, and `tensor` changes to match.
@@ -49,6 +44,15 @@ Array scatter(HostTensor& tensor, Device device, Dice dice, bool may_repeat) {
   return {View(data, tensor.dtype, tensor.sizes, strides, device), array.owner()};
 }
 
+bool accepts(const Plan& plan, Arguments arguments) try {
+  plan.output_specs(arguments);
+  return true;
+} catch (const InternalError&) {
+  throw;
+} catch (const Error&) {
+  return false;
+}
+
 /// Compiles `plan` if there is none yet. Finds nothing where an earlier plan refuses the arguments.
 std::string run(const Case& subject, const Workload& workload, Device device,
                 std::optional<Plan>& plan) {
@@ -62,12 +66,9 @@ std::string run(const Case& subject, const Workload& workload, Device device,
     const Dice dice(*subject.layout * 100 + k);
     arguments[k] = uploaded.arrays.emplace_back(scatter(inputs[k], device, dice, !is_updated));
   }
-  if (!plan) plan = workload.plan(arguments, device, {.schedule_seed = subject.schedule});
-  try {
-    plan->output_specs(arguments);
-  } catch (const InternalError&) {
-    throw;
-  } catch (const Error&) {
+  if (!plan) {
+    plan = workload.plan(arguments, device, {.schedule_seed = subject.schedule});
+  } else if (!accepts(*plan, arguments)) {
     return "";
   }
 
@@ -81,7 +82,9 @@ std::string run(const Case& subject, const Workload& workload, Device device,
     results[graph[graph.arguments[update.argument].node].name] =
         download(arguments[update.argument].view);
   }
-  for (const auto& [name, comparison] : tools::check_results(workload, inputs, results, 0)) {
+  const auto tolerance = subject.is_exact ? std::optional(0.0) : std::nullopt;
+  for (const auto& [name, comparison] :
+       tools::check_results(workload, inputs, results, 0, tolerance)) {
     if (!comparison.passed()) return name + ": " + comparison.problem;
   }
   return "";
@@ -147,6 +150,16 @@ Lines simpler_lines(const std::string& line) {
 }
 
 }  // namespace
+
+void choose_setting(Case& subject, Dice& dice) {
+  if (dice.one_in(2)) {
+    subject.device =
+        dice.pick<std::string>({"sm_75", "sm_80", "sm_86", "sm_90", "sm_90", "sm_100"});
+    subject.processors = dice.pick<int>({0, 0, 2, 16});
+  }
+  if (dice.one_in(2)) subject.schedule = dice.below(1000);
+  if (dice.one_in(3)) subject.layout = dice.below(1000);
+}
 
 std::string find_fault(const Case& subject) {
   static std::map<std::pair<std::string, int>, Device> simulators;
@@ -217,7 +230,7 @@ std::string to_string(const Case& subject) {
   std::vector<std::string> others;
   for (const tools::Sizes& sizes : subject.other_sizes) others.push_back(to_string(sizes));
   if (!others.empty()) row += fmt::format(", .other_sizes = {{{}}}", fmt::join(others, ", "));
-  return row + "},";
+  return row + (subject.is_exact ? ", .is_exact = true}," : "},");
 }
 
 }  // namespace polywell::test

@@ -21,6 +21,8 @@ struct Case {
   std::optional<uint64_t> layout;
   /// The plan runs again at each of these that its guards accept.
   std::vector<std::map<std::string, int64_t>> other_sizes;
+  /// Whether results must have the reference's very values, whatever the graph.
+  bool is_exact = false;
 };
 
 /// The same on every machine, which the standard distributions are not.
@@ -48,6 +50,12 @@ class Dice {
 
 /// A valid and well-conditioned case, so that whatever goes wrong with it is a fault.
 Case generate(uint64_t seed);
+
+/// An exact case: plain arithmetic on values that cancel, tie, underflow and overflow.
+Case generate_ill_conditioned(uint64_t seed);
+
+/// Draws the device, the schedule and the layouts.
+void choose_setting(Case& subject, Dice& dice);
 
 /// What goes wrong, such as a result that differs from the reference evaluator's; empty if nothing.
 std::string find_fault(const Case& subject);

@@ -60,7 +60,7 @@ void lower_for_other_targets(const Case& subject, uint64_t seed) {
 
 enum class Depth : uint8_t { Lower, Run };
 
-void search(uint64_t first, uint64_t count, Depth depth) {
+void search(uint64_t first, uint64_t count, Depth depth, Case (*draw)(uint64_t) = generate) {
   Settings quiet = settings();
   quiet.cache = false;
   quiet.dump_dir = scratch_folder();
@@ -70,7 +70,7 @@ void search(uint64_t first, uint64_t count, Depth depth) {
     Case subject;
     {
       const LastWords last_words(label + "while generating");
-      subject = generate(seed);
+      subject = draw(seed);
     }
     const LastWords last_words(label + to_string(subject));
     if (depth == Depth::Lower || find_fault(subject).empty()) {
@@ -168,6 +168,13 @@ TEST(Fuzz, RandomGraphsMatchTheReference) { search(0, 40, Depth::Run); }
 
 TEST(LongFuzz, RandomGraphsMatchTheReference) {
   search(variable("POLYWELL_FUZZ_FIRST", 40), variable("POLYWELL_FUZZ_COUNT", 2000), Depth::Run);
+}
+
+TEST(Fuzz, PlainArithmeticIsExact) { search(0, 40, Depth::Run, generate_ill_conditioned); }
+
+TEST(LongFuzz, PlainArithmeticIsExact) {
+  search(variable("POLYWELL_FUZZ_FIRST", 40), variable("POLYWELL_FUZZ_COUNT", 1000), Depth::Run,
+         generate_ill_conditioned);
 }
 
 TEST(LongFuzz, RandomGraphsLower) {

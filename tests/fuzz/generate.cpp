@@ -69,6 +69,7 @@ const std::vector<Forms> kForms = {
         "bitcast($a + 0, i8)", "dropout($a, 0.5)", "$a + floor(rand_like(cast($a, f32)) * 4)",
         "$a + arange(size($a, -1)) % 5", "$a * eye(size($a, -2), size($a, -1))",
         "full_like($a, $i)", "$a[..., None] * tensor([1, -2, 3])", "$a[..., None] + flatten($z)",
+        "$a + tensor([3, 1, 4, 1, 5, 0, 2, 6, 5, 3, 5, 0, 2, 7, 1, 3, 2, 3, 0, 4])[:size($a, -1)]",
         "matmul($a, transpose($a, -1, -2))", "$a | $b", "$a << 2", "minimum($a, $b)",
         "addcmul($a, $b, $c, value=2)", "lerp(cast($a, f32), cast($b, f32), 2)", "$a ** 2",
         "div($a, $m, rounding_mode=\"trunc\")", "round($a / 4)", "ceil($a / 2)",
@@ -209,13 +210,7 @@ class Generator {
     }
     add_results();
     made.text = text_;
-    if (dice_.one_in(2)) {
-      made.device =
-          dice_.pick<std::string>({"sm_75", "sm_80", "sm_86", "sm_90", "sm_90", "sm_100"});
-      made.processors = dice_.pick<int>({0, 0, 2, 16});
-    }
-    if (dice_.one_in(2)) made.schedule = dice_.below(1000);
-    if (dice_.one_in(3)) made.layout = dice_.below(1000);
+    choose_setting(made, dice_);
     return made;
   }
 

@@ -1,7 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "frontend/graph_file.h"
-#include "passes/arithmetic.h"
+#include "passes/contraction.h"
+#include "passes/precision.h"
 #include "passes/simplify.h"
 #include "support/overloaded.h"
 
@@ -14,10 +15,12 @@ input z: f32[N, 8]
 input h: bf16[N, 8]
 )";
 
-ir::Graph simplified(const std::string& expression) {
+ir::Graph traced(const std::string& expression) {
   const std::string text = std::string(kInputs) + "y = " + expression + "\noutput y";
-  return simplify(frontend::GraphFile::parse(text).trace().graph);
+  return frontend::GraphFile::parse(text).trace().graph;
 }
+
+ir::Graph simplified(const std::string& expression) { return simplify(traced(expression)); }
 
 /// All but the inputs, in order.
 std::string ops_of(const ir::Graph& graph) {
@@ -59,27 +62,70 @@ TEST(Simplify, RemovesOnlyWhatChangesNoBit) {
   }
 }
 
-TEST(ContractProducts, TakesOnlyProductsWithOneUse) {
+TEST(Contraction, StaysWithinOneOpByDefault) {
+  for (const auto& [expression, ops] : Cases{
+           {"x * z + x", "mul add"},
+           {"addcmul(x, x, z)", "fma"},
+           {"sub(x, z, alpha=3)", "constant neg fma"},
+           {"addcmul(x, x, z) - (x + x * z)", "fma mul add sub"},
+       }) {
+    const std::string got = ops_of(simplify(contract_within_ops(traced(expression))));
+    EXPECT_THAT(got, testing::EndsWith(ops)) << expression;
+  }
+}
+
+TEST(Contraction, TakesOnlyProductsWithOneUse) {
   for (const auto& [expression, ops] : Cases{
            {"x * z + x", "fma"},
            {"x - x * z", "neg fma"},
            {"x * z - z * x", "mul sub"},
            {"h * h + h", "cast mul cast cast add cast"},
        }) {
-    EXPECT_EQ(ops_of(contract_products(simplified(expression))), ops) << expression;
+    EXPECT_EQ(ops_of(contract_everywhere(simplified(expression))), ops) << expression;
   }
 }
 
-TEST(RelaxPrecision, NeedsEveryPathToEndNarrow) {
+TEST(Precision, IsRelaxedOnlyWhereNothingMagnifiesTheError) {
   for (const auto& [expression, ops] : Cases{
            {"exp(x)", "exp"},
            {"cast(exp(x) * z, bf16)", "exp.fast mul cast"},
+           {"cast(exp(x) + abs(z), bf16)", "exp.fast abs add cast"},
+           {"cast(exp(x) + z, bf16)", "exp add cast"},
+           {"cast(z - exp(x), bf16)", "exp sub cast"},
+           {"cast(sum(tanh(x), 1), bf16)", "tanh sum cast"},
+           {"cast(sum(sigmoid(x), 1), bf16)", "sigmoid.fast sum cast"},
            {"cast(floor(exp(x)), bf16)", "exp floor cast"},
-           {"cast(x / z, bf16)", "div cast"},
-           {"cast(x / sum(z), bf16)", "sum view reciprocal mul cast"},
+           {"cast(exp(exp(x)), bf16)", "exp exp.fast cast"},
+           {"cast(atanh(tanh(x)), bf16)", "tanh atanh cast"},
+           {"cast(exp(x), bf16) < h", "exp cast cast cast lt"},
+           {"cast(exp(x), bf16) - h", "exp cast cast cast sub cast"},
+           {"cast(sqrt(x), bf16)", "sqrt cast"},
+           {"cast(exp(x) ** 8, bf16)", "exp.fast mul mul mul cast"},
+           {"cast((exp(x) ** 8) ** 8, bf16)", "exp mul mul mul mul mul mul cast"},
        }) {
-    EXPECT_EQ(ops_of(relax_precision(simplified(expression))), ops) << expression;
+    EXPECT_EQ(ops_of(approximate_below_rounding(simplified(expression))), ops) << expression;
   }
+}
+
+TEST(Precision, AllowsAReciprocalOnlyUnderAnApproximateDividendAndInRange) {
+  for (const auto& [expression, has_reciprocal] : {
+           std::pair("cast(softmax(x, 1), bf16)", true),
+           {"cast(exp(x) / 3, bf16)", true},
+           {"softmax(x, 1)", false},
+           {"cast(x / 255, f16)", false},
+           {"cast(x / sum(z), bf16)", false},
+           {"cast(exp(x) / 1e-39, bf16)", false},
+           {"cast(exp(x) / sum(exp(x), 1, true), bf16)", false},
+           {"cast(exp(x) / sum(exp(x - amax(x, 0, true)), 1, true), bf16)", false},
+       }) {
+    const std::string ops = ops_of(approximate_below_rounding(simplified(expression)));
+    EXPECT_EQ(ops.find("reciprocal") != std::string::npos, has_reciprocal) << expression;
+  }
+}
+
+TEST(Precision, FastMathRelaxesEverything) {
+  EXPECT_EQ(ops_of(approximate_everywhere(simplified("sqrt(z - exp(x)) / x / 3"))),
+            "exp.fast sub sqrt.fast div.fast constant reciprocal mul");
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ Files graph_files() {
 void read_graph_file(std::string_view text) {
   const frontend::GraphFile file = frontend::GraphFile::parse(text);
   ir::verify(file.trace().graph);
-  for (int k = 0; k < std::ssize(file.inputs()); ++k) ir::verify(file.example(k));
+  for (const ir::Graph& example : file.examples()) ir::verify(example);
 }
 
 tools::NamedTensors some_tensors() {

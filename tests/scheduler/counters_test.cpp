@@ -37,6 +37,18 @@ constexpr Column kColumns[] = {{"launches"},
 
 using Row = std::array<int64_t, std::size(kColumns)>;
 
+/// Each argument and output once, and an updated argument twice.
+double tensor_bytes(const Plan& plan, const std::vector<Argument>& arguments) {
+  const auto bytes_of = [](const View& view) { return view.elements() * size_of(view.dtype); };
+  int64_t bytes = 0;
+  for (size_t k = 0; k < arguments.size(); ++k) {
+    if (arguments[k].is_tensor())
+      bytes += bytes_of(arguments[k].view) * (plan.inputs()[k].is_updated ? 2 : 1);
+  }
+  for (const View& output : plan.output_specs(arguments)) bytes += bytes_of(output);
+  return static_cast<double>(bytes);
+}
+
 Row measure(const std::string& path) {
   const Device device = Device::simulator("sm_90");
   tools::Workload workload = tools::Workload::open(path);
@@ -56,6 +68,12 @@ Row measure(const std::string& path) {
   std::vector<Array> outputs;
   const Counters counters =
       count(device, inputs.arguments, [&] { outputs = plan(inputs.arguments); });
+
+  // Near the floor: the workspace is written and read, and at full size it is a trifle.
+  EXPECT_LE(counters.footprint_bytes, 1.01 * tensor_bytes(plan, inputs.arguments) +
+                                          2.0 * plan.workspace_bytes(inputs.arguments))
+      << path;
+  EXPECT_LE(plan.workspace_bytes(full), 0.02 * tensor_bytes(plan, full)) << path;
 
   int64_t sectors = 0;
   for (const PolywellSimLaunchCounters& launch : counters.launches) {

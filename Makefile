@@ -56,13 +56,13 @@ test-slow: all
 test-install: all
 	$(call ctest,$(BUILD)) -C Long -L install
 
-# The simulator as drivers that take only the code of NVRTC 12. The tests of back_ends load PTX,
-# which needs a driver as new as NVRTC.
+# The simulator as drivers that take only the code of NVRTC 12. Tests that load PTX need one that is
+# as new as NVRTC.
 test-cuda12: export PYTHONPATH := $(CURDIR)/.deps/cuda12
 test-cuda12: all
 	@scripts/install_dependencies.sh cuda12
-	POLYWELL_SIM_DRIVER=12.0 $(call ctest,$(BUILD)) -R '^(compiler|graphs|ops|runtime|scheduler)$$'
-	POLYWELL_SIM_DRIVER=12.9 $(call ctest,$(BUILD)) -R '^back_ends$$'
+	POLYWELL_SIM_DRIVER=12.0 $(call ctest,$(BUILD)) -R '^(graphs|ops|runtime|scheduler)$$'
+	POLYWELL_SIM_DRIVER=12.9 $(call ctest,$(BUILD)) -R '^(back_ends|compiler)$$'
 
 # Clang, because it has libFuzzer.
 $(BUILD)-asan/build.ninja: SANITIZE := address,undefined

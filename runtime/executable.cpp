@@ -21,9 +21,10 @@ CUmodule load_module(const Kernel& kernel, const Driver& api) {
   CUmodule module = nullptr;
   const CUresult result = api.ModuleLoadData(&module, image.c_str());
   if (result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+    const bool is_of_cuda_13 = kernel.ptx.find(".version 9.") != std::string::npos;
     fail("cannot load the kernel {}: the driver is for CUDA {}.{}, and {}", kernel.info.name,
          api.version / 1000, api.version % 1000 / 10,
-         api.version / 1000 < kNewestCuda
+         is_of_cuda_13 && api.version < 13000
              ? remedy_for_old_driver()
              : "probably older than the NVRTC that compiled it; update the driver, or compile with "
                "an older NVRTC (POLYWELL_NVRTC)");

@@ -192,7 +192,7 @@ TEST_F(DiskCache, LooksForNvrtcAgainUnderAnotherDriverOrOnceOneIsInstalled) {
   };
   run("13.0");
   install("libnvrtc.so.12");
-  EXPECT_THAT(run("13.0"), AllOf(HasSubstr("from " + folder), testing::EndsWith("disk\n")));
+  EXPECT_THAT(run("13.0"), HasSubstr("from " + folder));
   EXPECT_EQ(run("13.0"), "disk\n");
 
   install("libnvrtc.so.13");

@@ -136,13 +136,11 @@ void matmul(const ExternalCall& call) {
                   .a = operand_of(right, call.stream, scratch[0]),
                   .b = operand_of(left, call.stream, scratch[1]),
                   .c = result.data};
-  switch (result.device.kind) {
-    case Device::Kind::Cpu: return compute_on_host(gemm);
-    case Device::Kind::Cuda:
-      return queue_on_cublas(gemm, *ContextScope(result.device), call.stream);
-    case Device::Kind::Simulator:
-      return queue_on_simulator(gemm, *ContextScope(result.device), call.stream);
-  }
+  if (result.device.kind == Device::Kind::Cpu) return compute_on_host(gemm);
+  const ContextScope context(result.device);
+  // cuBLAS cannot run on the simulator, also where that takes the place of libcuda.so.1.
+  const bool is_simulated = context->driver.simulator.mark_written != nullptr;
+  (is_simulated ? queue_on_simulator : queue_on_cublas)(gemm, *context, call.stream);
 }
 
 }  // namespace polywell::runtime

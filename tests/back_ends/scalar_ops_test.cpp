@@ -101,7 +101,7 @@ void run(const ir::Kernel& kernel, int64_t blocks, const std::vector<Array>& arr
   const runtime::Driver& api = context->driver;
   CUmodule module = nullptr;
   CUfunction function = nullptr;
-  const bool takes_cubin = device.kind == Device::Kind::Cuda && !built.code.empty();
+  const bool takes_cubin = api.simulator.attach_ptx == nullptr && !built.code.empty();
   api.check(api.ModuleLoadData(&module, (takes_cubin ? built.code : built.ptx).c_str()), "load");
   api.check(api.ModuleGetFunction(&function, module, kernel.name.c_str()), "find the kernel");
   const runtime::LaunchConfig config(blocks, kernel.threads, nullptr);

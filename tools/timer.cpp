@@ -7,11 +7,13 @@
 
 #include "polywell/ops.h"
 #include "support/llvm_module.h"
+#include "support/stopwatch.h"
 
 namespace polywell::tools {
 namespace {
 
 constexpr int kWarmUps = 3;
+constexpr double kMostEvictions = 256;
 constexpr int64_t kLeastBytesPerThread = 1 << 20;
 
 Array zeroed_bytes(int64_t bytes, Device device) {
@@ -36,8 +38,7 @@ void parallel_memcpy(char* to, const char* from, int64_t bytes, int processors) 
 Timer::Timer(Device device, int repeats, int64_t eviction_bytes)
     : stream_(Stream::create(device)), repeats_(repeats) {
   if (device.kind == Device::Kind::Cpu) return;
-  // Reading leaves clean lines, where writing would leave the timed work to write them back. It
-  // also keeps the GPU busy while that work is queued, so that no host time is measured.
+  // Reading leaves clean lines, where writing would leave the timed work to write them back.
   const Fusion read_all([](Tensor words) { return sum(words); });
   const Array bytes = zeroed_bytes(eviction_bytes, device);
   const Array words(View(bytes.data(), f32, {eviction_bytes / 4}, device), bytes.owner());
@@ -45,11 +46,22 @@ Timer::Timer(Device device, int repeats, int64_t eviction_bytes)
   evict_cache_ = [=, stream = stream_] { read_all.run({words}, {total.view()}, stream); };
 }
 
+int Timer::evictions_to_cover(double host_milliseconds) const {
+  if (!evict_cache_) return 0;
+  evict_cache_();  // The first call compiles, and the next is queued behind this one.
+  const double eviction = stream_.time(evict_cache_);
+  if (!(eviction > 0)) return 1;  // The simulator has no time.
+  return 2 + static_cast<int>(std::min(2 * host_milliseconds / eviction, kMostEvictions));
+}
+
 Timing Timer::time(const std::function<void()>& enqueue) const {
-  for (int k = 0; k < kWarmUps; ++k) enqueue();
+  for (int k = 1; k < kWarmUps; ++k) enqueue();
+  const Stopwatch host;
+  enqueue();
+  const int evictions = evictions_to_cover(host.milliseconds());
   std::vector<double> milliseconds;
   for (int k = 0; k < repeats_; ++k) {
-    if (evict_cache_) evict_cache_();
+    for (int eviction = 0; eviction < evictions; ++eviction) evict_cache_();
     milliseconds.push_back(stream_.time(enqueue));
   }
   stream_.synchronize();

@@ -8,7 +8,8 @@
 
 namespace polywell::tools {
 
-/// Times work on one device. On a GPU every repeat starts with a cold L2 cache.
+/// Times work on one device. On a GPU every repeat starts with a cold L2 cache, and is queued while
+/// the GPU is still busy evicting it, so that no host time is measured.
 class Timer {
  public:
   /// More than twice the largest L2 cache, which is the B200's 126 MB.
@@ -27,6 +28,9 @@ class Timer {
   Timing time_copy(int64_t bytes) const;
 
  private:
+  /// How many evictions last as long as the host takes to queue the work, with time to spare.
+  int evictions_to_cover(double host_milliseconds) const;
+
   Stream stream_;
   int repeats_;
   std::function<void()> evict_cache_;

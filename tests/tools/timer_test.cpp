@@ -30,12 +30,14 @@ TEST(Timer, RehearsesTheGpuPathOnTheSimulatorWithoutGivingATime) {
       count(device, inputs.arguments, [&] { timing = timer.time_plan(plan, inputs.arguments); });
   EXPECT_TRUE(std::isnan(timing.median_ms));
 
-  // One call for the outputs and three to warm up; then the cache is evicted before each repeat.
+  // One call for the outputs and three to warm up. Two evictions follow, to time one, and then the
+  // cache is evicted before each repeat.
   EXPECT_THAT(inputs.arrays[0].to_vector<float>(), testing::Each(6));
   std::vector<uint64_t> bytes_read;
   for (const auto& launch : counters.launches)
     bytes_read.push_back(launch.read.sectors_distinct * 32);
-  EXPECT_THAT(bytes_read, testing::ElementsAre(256, 256, 256, 256, 4096, 256, 4096, 256));
+  EXPECT_THAT(bytes_read,
+              testing::ElementsAre(256, 256, 256, 256, 4096, 4096, 4096, 256, 4096, 256));
 
   EXPECT_TRUE(std::isnan(timer.time_copy(1024).median_ms));
 }

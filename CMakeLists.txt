@@ -21,6 +21,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/kit.cmake)
 include(cmake/layers.cmake)
 include(cmake/sanitizers.cmake)
 

@@ -5,7 +5,8 @@
 #   make test          the C++ tests; DEVICE=sim|cuda|cpu and ARCH=sm_80 pick where they run
 #   make test-python   the Python tests, in an environment of their own
 #   make test-long     all of test-slow, test-asan, test-tsan, test-install, test-cuda12,
-#                      test-python-long and test-python-oldest
+#                      test-python-long, test-python-oldest and test-kit
+#   make kit           build/polywell-kit.tar.xz, which tests and times Polywell on a GPU
 #   make lint          clang-format and clang-tidy; `make format` applies the former
 
 BUILD ?= build
@@ -14,6 +15,7 @@ DEVICE ?= sim
 ARCH ?=
 PYTHON_ENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/polywell-python
 PYTORCH ?= newest
+KIT_ENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/polywell-kit
 WERROR ?= $(if $(CI),ON,OFF)
 
 export POLYWELL_TEST_DEVICE := $(DEVICE)
@@ -30,7 +32,7 @@ cpp_sources = $(shell git ls-files --cached --others --exclude-standard '*.h' '*
 
 .NOTPARALLEL:
 .PHONY: all dependencies demo test test-long test-slow test-asan test-tsan test-install test-cuda12 \
-    python-package test-python test-python-long test-python-oldest lint format clean
+    python-package test-python test-python-long test-python-oldest kit test-kit lint format clean
 
 all: $(BUILD)/build.ninja
 	cmake --build $(BUILD) -j$(JOBS)
@@ -48,7 +50,8 @@ demo: $(BUILD)/build.ninja
 test: all
 	$(call ctest,$(BUILD))
 
-test-long: test-slow test-asan test-tsan test-install test-cuda12 test-python-long test-python-oldest
+test-long: test-slow test-asan test-tsan test-install test-cuda12 test-python-long \
+    test-python-oldest test-kit
 
 test-slow: all
 	$(call ctest,$(BUILD)) -C Long -L long
@@ -101,6 +104,17 @@ test-python-oldest:
 	$(PYTHON_ENV)-2.10/bin/python -m pytest
 	$(PYTHON_ENV)-2.10/bin/python -m pytest -m long tests/python/test_optimizers.py
 
+kit: dependencies
+	@scripts/install_dependencies.sh kit
+	@scripts/kit_environment.sh $(KIT_ENV)
+	CXX=$${CXX:-c++} CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	    scripts/make_kit.sh $(KIT_ENV)/bin/python $(BUILD)-kit $(BUILD)/polywell-kit.tar.xz \
+	    -Ccmake.define.POLYWELL_WERROR=$(WERROR)
+
+# In the kit's own Python, which has neither PyTorch nor pytest.
+test-kit: kit
+	tests/install/rehearse_kit.sh $(BUILD)/polywell-kit.tar.xz $(KIT_ENV)/bin/python
+
 # clang-tidy needs the headers that the build generates.
 lint: all
 	@scripts/install_dependencies.sh lint
@@ -112,4 +126,4 @@ format:
 	@clang-format-19 -i $(cpp_sources)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan $(BUILD)-python
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan $(BUILD)-python $(BUILD)-kit

@@ -67,19 +67,20 @@ def polywell_figures(workload: Workload) -> dict[str, float]:
 
 
 def inductor_figures(workload: Workload, gpu: SimulatedGpu, keep: Path | None) -> dict[str, float]:
-    inputs = workload.example_inputs()
+    inputs = workload.graph.example_inputs("cpu")
+    peer = workload.peer()
     tensors = {name: x for name, x in inputs.items() if isinstance(x, torch.Tensor)}
 
     def function(*values: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return workload.torch_function(**inputs | dict(zip(tensors, values, strict=True)))
+        return peer(**inputs | dict(zip(tensors, values, strict=True)))
 
     module = SimulatedModule(generate_module(function, list(tensors.values())), gpu)
-    copies = {name: x.clone() if name in workload.outputs else x for name, x in tensors.items()}
+    copies = {name: x.clone() if name in workload.updated else x for name, x in tensors.items()}
     results = module(list(copies.values()))
-    updated = [copies[name] for name in workload.outputs if name in copies]
-    workload.compare(updated or results, inputs)
+    outputs = results[: len(workload.graph.outputs)]
+    workload.compare([*outputs, *(copies[name] for name in workload.updated)], inputs)
     for number, (kernel, _, _) in enumerate(module.launches if keep else []):
-        (keep / f"{workload.name}_{number}.ptx").write_text(kernel.ptx)
+        (keep / f"{workload.file.path.stem}_{number}.ptx").write_text(kernel.ptx)
     launches = [
         Launch(
             math.prod(grid),

@@ -1,7 +1,8 @@
 """The graphs of workloads/ as a PyTorch user would write them.
 
 Each function has the name and the inputs of its file, and returns its outputs in their order.
-Where PyTorch has a fused operator for the job, the function calls it.
+Where PyTorch has a fused operator for the job, the function calls it. A graph that has no function
+here gets one from its file, through torch_graph.py.
 """
 
 import torch

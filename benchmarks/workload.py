@@ -1,107 +1,82 @@
-"""A graph of workloads/, for Polywell's command and for PyTorch."""
+"""A graph file at chosen sizes, for Polywell's command and for PyTorch."""
 
 import argparse
 import json
 import re
 import subprocess
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import torch
 import torch_workloads
+from graph_file import BENCHMARKS, GraphFile, Sizes, parse_graphs, size_flags
 from torch import Tensor
+from torch_graph import Inputs, TorchGraph
 
-FOLDER = Path(__file__).parent / "workloads"
-DTYPES = {"bool": torch.bool, "i64": torch.int64, "bf16": torch.bfloat16, "f32": torch.float32}
 # In norm, from eager's results in f32. One step of bf16 is 0.004 to 0.008.
 LARGEST_DIFFERENCE = 0.005
+
+Function = Callable[..., torch_workloads.Tensors]
 
 
 @dataclass
 class Workload:
-    name: str
+    file: GraphFile
     build: Path
-    sizes: dict[str, int]
+    sizes: Sizes
 
     @property
-    def path(self) -> Path:
-        return FOLDER / f"{self.name}.pw"
+    def name(self) -> str:
+        return self.file.name
+
+    @cached_property
+    def graph(self) -> TorchGraph:
+        return TorchGraph(self.file.text, self.sizes)
 
     @property
-    def outputs(self) -> list[str]:
-        lists = re.findall(r"^(?:output|update) ([\w, ]*\w)", self.path.read_text(), re.M)
-        return [name for names in lists for name in names.split(", ")]
+    def updated(self) -> list[str]:
+        return re.findall(r"^update (\w+)", self.file.text, re.M)
 
     @property
-    def torch_function(self) -> Callable[..., torch_workloads.Tensors]:
-        function = getattr(torch_workloads, self.name)
-        return partial(function, groups=self.sizes["G"]) if "G" in self.sizes else function
+    def written_by_hand(self) -> Function | None:
+        if self.file.path.parent != BENCHMARKS / "workloads":
+            return None
+        function = getattr(torch_workloads, self.file.path.stem, None)
+        if function and (groups := re.search(r"^size G = (\d+)", self.file.text, re.M)):
+            return partial(function, groups=self.sizes.get("G", int(groups[1])))
+        return function
 
-    def example_inputs(self, device: str = "cpu") -> dict[str, Tensor | float]:
-        """Drawn as the file says, or else as `polywell` draws them."""
-        scope = {**self.sizes, "rand": torch.rand, "randint": torch.randint}
-        pattern = r"^input (\w+): (\w+)(\[.*?\])?(?: = (.*))?$"
-        inputs: dict[str, Tensor | float] = {}
-        for name, dtype, shape, example in re.findall(pattern, self.path.read_text(), re.M):
-            with torch.device(device):
-                value = eval(example, scope) if example else torch.randn(eval(shape, scope))
-            if dtype == "bool":
-                value = value > 0
-            inputs[name] = value.to(DTYPES[dtype]) if shape else value
-        return inputs
-
-    def shrunk(self, factor: int) -> "Workload":
-        name, size = next(iter(self.sizes.items()))
-        return replace(self, sizes=self.sizes | {name: max(size // factor, 1)})
-
-    def command(self, verb: str, *flags: str) -> list[str | Path]:
-        sizes = [f"--size={name}={size}" for name, size in self.sizes.items()]
-        return [self.build / "bin/polywell", verb, self.path, *sizes, *flags]
+    def peer(self, device: str = "cpu") -> Function:
+        """The graph as a PyTorch user would have it. It returns the outputs, then the updates."""
+        return self.written_by_hand or self.graph.function(device)
 
     def polywell(self, verb: str, *flags: str) -> dict[str, Any]:
-        return json.loads(subprocess.check_output(self.command(verb, "--json", *flags)))
+        command = [self.build / "bin/polywell", verb, self.file.path, *size_flags(self.sizes)]
+        return json.loads(subprocess.check_output([*command, "--json", *flags]))
 
-    def compare(self, results: Sequence[Tensor], inputs: dict[str, Tensor | float]) -> str:
-        """Says that the results are eager PyTorch's, or raises."""
+    def compare(self, results: Sequence[Tensor], inputs: Inputs) -> str:
+        """Says that the results are those of the eager peer, or raises."""
 
         def widened(x: Tensor | float) -> Tensor | float:
-            return x.float() if isinstance(x, Tensor) and x.is_floating_point() else x
+            if not isinstance(x, Tensor):
+                return x
+            is_widened = x.is_floating_point() and self.written_by_hand
+            return x.float().clone() if is_widened else x.clone()
 
-        eager = self.torch_function(**{name: widened(x) for name, x in inputs.items()})
-        if any(result.dtype == torch.bool for result in eager):
+        if self.graph.draws_random:
             return "draws its own mask"
-        for name, got, want in zip(self.outputs, results, eager, strict=True):
+        eager = self.peer()(**{name: widened(x) for name, x in inputs.items()})
+        for number, (got, want) in enumerate(zip(results, eager, strict=True)):
             got, want = got.flatten().float(), want.flatten().float()
             difference = (got - want).norm() / want.norm()
             if not difference <= LARGEST_DIFFERENCE:
-                raise ValueError(f"{self.name}: {name} differs from eager's by {difference:.3g}")
+                raise ValueError(f"{self.name}: result {number} differs by {difference:.3g}")
         return "agrees"
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
 def parse_options(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, list[Workload]]:
-    """Adds the options that choose workloads."""
-    names = sorted(path.stem for path in FOLDER.glob("*.pw"))
-    parser.add_argument("workloads", nargs="*", default=names, help="default: all")
-    parser.add_argument("--build", type=Path, default=FOLDER.parents[1] / "build")
-    parser.add_argument("--shrink", type=positive, default=1, help="divides each first size")
-    options = parser.parse_args()
-    if unknown := set(options.workloads) - set(names):
-        parser.error(f"no workload is named {', '.join(sorted(unknown))}")
-    if not (options.build / "bin/polywell").exists():
-        parser.error(f"{options.build} holds no build of Polywell; run `make`, or give --build")
-
-    workloads = []
-    for name in options.workloads:
-        declared = re.findall(r"^size (\w+) = (\d+)", (FOLDER / f"{name}.pw").read_text(), re.M)
-        sizes = {size: int(value) for size, value in declared}
-        workloads.append(Workload(name, options.build.resolve(), sizes).shrunk(options.shrink))
-    return options, workloads
+    """Adds the options that choose workloads, and reads the command line."""
+    options, files = parse_graphs(parser)
+    return options, [Workload(file, options.build, file.shrunk(options.shrink)) for file in files]

@@ -7,10 +7,12 @@ install(TARGETS polywell_command)
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(polywell_command PROPERTIES INSTALL_RPATH $ORIGIN/${lib_from_bin})
 
-# The library loads these from its own folder, on first use.
+# The library loads these from its own folder, on first use. What they need may lie there too.
+set_target_properties(polywell PROPERTIES INSTALL_RPATH $ORIGIN)
 foreach(module polywell_sim polywell_llvm)
   if(TARGET ${module})
     add_dependencies(polywell ${module})
+    set_target_properties(${module} PROPERTIES INSTALL_RPATH $ORIGIN)
     install(TARGETS ${module} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
   endif()
 endforeach()

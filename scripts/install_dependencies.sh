@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a Makefile target lacks: `build`, `lint`, `sanitizers`, `python` or `cuda12`.
+# Installs what a Makefile target lacks: `build`, `lint`, `sanitizers`, `python`, `kit` or `cuda12`.
 # It says so first.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -67,13 +67,14 @@ case "${1:-}" in
   lint) install_packages clang-format-19 clang-tidy-19 ;;
   sanitizers) install_packages clang-19 libclang-rt-19-dev libomp-19-dev llvm-19 ;;
   python) install_packages python3-venv python3-dev ;;
+  kit) install_packages libblas3 xz-utils ;;
   cuda12)
     [[ -d .deps/cuda12/nvidia ]] && exit
     echo "NVRTC 12 will now be fetched from NVIDIA's wheel into .deps/cuda12."
     install_wheels .deps/cuda12 'nvidia-cuda-nvrtc-cu12==12.9.*'
     ;;
   *)
-    echo "usage: $0 build|lint|sanitizers|python|cuda12" >&2
+    echo "usage: $0 build|lint|sanitizers|python|kit|cuda12" >&2
     exit 2
     ;;
 esac

@@ -9,6 +9,10 @@ function(polywell_tests folder)
   # Tests spend their time in the library, and optimizing them would double the build.
   target_compile_options(${folder}_tests PRIVATE -O0)
   polywell_warnings(${folder}_tests)
+  # Only through the harness can a test reach a GPU.
+  if(polywell_harness IN_LIST ARGN)
+    polywell_kit_target(${folder}_tests)
+  endif()
 
   add_test(NAME ${folder} COMMAND ${folder}_tests "--gtest_filter=-Long*:*/Long*")
   set(shared_properties WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

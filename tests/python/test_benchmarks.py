@@ -5,34 +5,183 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+from torch.testing import assert_close
 
 SCRIPTS = Path(__file__).parents[2] / "benchmarks"
+sys.path.append(str(SCRIPTS))
 
-pytestmark = pytest.mark.long
+import timer  # noqa: E402
+from eager_check import difference  # noqa: E402
+from graph_file import find_graphs  # noqa: E402
+from torch_graph import TorchGraph  # noqa: E402
+
+AWKWARD_GRAPH = """
+size N = 4  # A comment with a bracket (
+size M = 2 * N
+half = N // 2
+input in: f32[N, half] = reshape(arange(N * half),
+                                 [N, half])
+input sum: i32[M] = 3
+input rate: float = 1 / N
+input p: f16[1] = [5][0]
+lambda = sum(in, dim=1, keepdim=true) * rate \\
+    + sqrt(N * N) + max(N, 1)
+low, high = chunk(gelu(in, approximate="tanh") * 0 + in, 2)
+turned = transpose(in, 0, 1)
+update in = flip(in, [0])
+update(sum, sum + 1e1)
+foreach_mul_([p], 2)
+output lambda, high
+output turned, sum
+"""
+
+
+def test_a_graph_file_means_the_same_in_pytorch():
+    graph = TorchGraph(AWKWARD_GRAPH, {"N": 2})
+    inputs = graph.example_inputs("cpu")
+    assert inputs["rate"] == 0.5
+    results = graph.function("cpu")(**inputs)
+    outputs = [[[4.0], [4.5]], [[1.0]], [[0.0, 1.0]], [3] * 4]
+    updates = [[[1.0], [0.0]], [13] * 4, [10.0]]
+    assert [result.tolist() for result in results] == outputs + updates
+    assert inputs["in"].tolist() == updates[0]
+    assert not graph.draws_random
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("file", find_graphs([SCRIPTS]), ids=lambda file: file.name)
+def test_torch_compile_takes_each_graph_whole(file):
+    graph = TorchGraph(file.text, file.check_sizes[0])
+    function = graph.function("cpu")
+    torch.compiler.reset()
+    results = []
+    for each in (function, torch.compile(function, backend="eager", fullgraph=True)):
+        torch.manual_seed(0)
+        results.append(each(**graph.example_inputs("cpu")))
+    assert_close(*results)
+    assert all(result.is_contiguous() for result in results[0])
+
+
+def changed(values, position, value):
+    values = values.clone()
+    values[position] = value
+    return values
+
+
+FLOATS = torch.tensor([1.0, 0.0, torch.inf, torch.nan, 2.0])
+INTEGERS = torch.arange(20000)
+BOOLS = torch.tensor([True, False])
+
+
+@pytest.mark.parametrize(
+    ("got", "want", "relative", "problem"),
+    [
+        (FLOATS, FLOATS, 0, None),
+        (FLOATS * 1.005 + 0.0005, FLOATS, 0.01, None),
+        (FLOATS * 1.02, FLOATS, 0.01, "2 of 5 differ; at [0]"),
+        (changed(FLOATS, 1, 0.01), FLOATS, 0.01, "1 of 5 differ; at [1]"),
+        (changed(FLOATS, 4, torch.nan), FLOATS, 0.01, "at [4] got nan, expected 2.0"),
+        (changed(FLOATS, 2, 3e38), FLOATS, 0.01, "at [2]"),
+        (changed(FLOATS, 1, 1e-45), FLOATS, 0, "at [1]"),
+        (torch.tensor(1.0), torch.tensor(2.0), 0.01, "at [] got 1.0"),
+        (FLOATS.half(), FLOATS, 0.01, "got torch.float16[5]"),
+        (changed(INTEGERS, 7, 8), INTEGERS, 0, "at [7]"),
+        (changed(INTEGERS, 7, 8), INTEGERS, 0.01, None),
+        (changed(INTEGERS, 7, 9), INTEGERS, 0.01, "at [7]"),
+        (INTEGERS + (INTEGERS < 3), INTEGERS, 0.01, "3 of 20000"),
+        (torch.tensor([255, 0], dtype=torch.uint8).view(torch.bool), BOOLS, 0, "at [0]"),
+    ],
+)
+def test_what_counts_as_a_difference(got, want, relative, problem):
+    found = difference(got, want, relative, relative / 10)
+    assert found is None if problem is None else problem in found
+
+
+class QueueOfAGpu:
+    """One stream, on a made-up clock: the host queues, and the GPU runs each piece when it can."""
+
+    def __init__(self):
+        self.host_ms = self.busy_until_ms = 0.0
+        self.is_cache_cold = False
+
+    def launch(self, host_ms, gpu_ms):
+        self.host_ms += host_ms
+        self.busy_until_ms = max(self.busy_until_ms, self.host_ms) + gpu_ms
+
+    def evict(self):
+        self.launch(0.01, 0.08)
+        self.is_cache_cold = True
+
+    def wait(self):
+        self.host_ms = max(self.host_ms, self.busy_until_ms)
+
+    def event(self, enable_timing):
+        queue = self
+
+        class Event:
+            def record(self):
+                queue.launch(0.002, 0)
+                self.at_ms = queue.busy_until_ms
+
+            def query(self):
+                return self.at_ms <= queue.host_ms
+
+            def synchronize(self):
+                queue.host_ms = max(queue.host_ms, self.at_ms)
+
+            def elapsed_time(self, end):
+                assert enable_timing and end.query()
+                return end.at_ms - self.at_ms
+
+        return Event()
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    queue = QueueOfAGpu()
+    monkeypatch.setattr(torch.cuda, "Event", queue.event)
+    return queue
+
+
+@pytest.mark.parametrize("host_ms", [0.001, 0.05, 3])
+def test_the_gpu_timer_leaves_out_the_host_and_finds_the_cache_cold(gpu, host_ms):
+    def work():
+        for _ in range(3):
+            gpu.launch(host_ms, 0.01 if gpu.is_cache_cold else 0.001)
+        gpu.is_cache_cold = False
+
+    timing = timer.GpuTimer(5, gpu.evict).time(work)
+    assert timing.median_ms == pytest.approx(0.03)
+    assert not timing.counts_host_time
+
+
+def test_the_gpu_timer_says_when_work_cannot_be_queued(gpu):
+    def work():
+        gpu.wait()
+        gpu.launch(1, 0.01)
+
+    assert timer.GpuTimer(1, gpu.evict).time(work).counts_host_time
 
 
 def run(script, *words):
-    return subprocess.run(
+    done = subprocess.run(
         [sys.executable, SCRIPTS / script, *words], capture_output=True, text=True
     )
-
-
-def test_the_pytorch_workloads_compute_what_the_graph_files_do():
-    done = run("peers.py", "--check", "--shrink=64")
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("agrees") == 23
+    return done.stdout
 
 
-def test_the_gpu_report_can_be_rehearsed(tmp_path):
-    report = tmp_path / "report.md"
-    flags = ["--rehearse", "--shrink=64", "--tests=Launch.*", f"--output={report}"]
-    assert run("gpu_report.py", *flags, "softmax_wide").returncode == 0, report.read_text()
-    for words in ("No GPU took part", "6 of 6 runs passed", "| softmax_wide |", "1.3 times"):
-        assert words in report.read_text()
+@pytest.mark.long
+def test_the_plans_and_the_peers_compute_what_the_graph_files_do():
+    graphs = [TorchGraph(file.text, {}) for file in find_graphs([SCRIPTS])]
+    comparable = sum(not graph.draws_random for graph in graphs)
+    assert run("peers.py", "--check", "--shrink=64").count("agrees") == comparable
 
 
-def test_a_gpu_report_that_runs_out_of_time_says_so(tmp_path):
-    report = tmp_path / "report.md"
-    assert run("gpu_report.py", "--rehearse", "--seconds=2", f"--output={report}").returncode == 1
-    assert "did not finish in time" in report.read_text()
-    assert "Time ran out" in report.read_text()
+@pytest.mark.long
+def test_a_graph_from_any_folder_is_timed_beside_its_peers(tmp_path):
+    (tmp_path / "softmax.pw").write_text("input z: f32[64, 9]\ny = transpose(z, 0, 1)\noutput y")
+    output = run("peers.py", "--repeats=2", f"--folder={tmp_path}")
+    assert "| softmax |" in output
+    assert "Geometric mean" in output

@@ -1,0 +1,101 @@
+"""The graph files of the benchmarks, and the flags that choose among them. Needs no PyTorch."""
+
+import argparse
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+BENCHMARKS = Path(__file__).resolve().parent
+
+Sizes = dict[str, int]
+
+
+@dataclass(frozen=True)
+class GraphFile:
+    """Its notes are those that tests/graphs/graph_files_test.cpp describes."""
+
+    path: Path
+    name: str
+
+    @cached_property
+    def text(self) -> str:
+        return self.path.read_text(encoding="utf-8-sig", errors="replace")
+
+    def note(self, key: str) -> str:
+        found = re.search(rf"# {key}: (.*)", self.text)
+        return found[1].strip() if found else ""
+
+    @property
+    def check_sizes(self) -> list[Sizes]:
+        """Small sizes that take the graph through its schedules. Without a note, its own."""
+        cases = (re.findall(r"(\w+)=(\d+)", case) for case in self.note("check").split("|"))
+        return [{name: int(size) for name, size in case} for case in cases]
+
+    @property
+    def tolerance(self) -> float | None:
+        return float(note) if (note := self.note("tolerance")) else None
+
+    @property
+    def check_flags(self) -> list[str]:
+        """For `polywell run`."""
+        return ["--check"] + ([] if self.tolerance is None else [f"--tolerance={self.tolerance}"])
+
+    @property
+    def refusal(self) -> list[str] | None:
+        """The words of the error, if the graph is meant to be refused."""
+        words = self.note("expect").split()
+        return words[1:] if words[:1] == ["refusal"] else None
+
+    def shrunk(self, factor: int) -> Sizes:
+        """Its first size over the factor."""
+        first = re.search(r"^\s*size\s+(\w+)\s*=\s*(\d[\d_]*)\s*(#.*)?$", self.text, re.M)
+        return {first[1]: max(int(first[2]) // factor, 1)} if first and factor > 1 else {}
+
+
+def size_flags(sizes: Sizes) -> list[str]:
+    return [f"--size={name}={size}" for name, size in sizes.items()]
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def find_graphs(folders: list[Path]) -> list[GraphFile]:
+    """A graph has its file's name, behind its folder's if another file has the same."""
+    paths = list(dict.fromkeys(p for f in folders for p in sorted(f.resolve().rglob("*.pw"))))
+    stems = [path.stem for path in paths]
+    return [
+        GraphFile(path, stem if stems.count(stem) == 1 else f"{path.parent.name}/{stem}")
+        for path, stem in zip(paths, stems, strict=True)
+    ]
+
+
+def parse_graphs(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, list[GraphFile]]:
+    """Adds the options that choose graphs and a build, and reads the command line."""
+    parser.add_argument("graphs", nargs="*", help="names of graphs, or patterns; default: all")
+    parser.add_argument(
+        "--folder",
+        type=Path,
+        action="append",
+        help="take the .pw files in and below this folder, in place of benchmarks/; repeatable",
+    )
+    parser.add_argument("--build", type=Path, default=BENCHMARKS.parent / "build")
+    parser.add_argument("--shrink", type=positive, default=1, help="divides each first size")
+    options = parser.parse_intermixed_args()
+    options.build = options.build.resolve()
+    if not (options.build / "bin/polywell").exists():
+        parser.error(f"{options.build} holds no build of Polywell; run `make`, or give --build")
+    folders = options.folder or [BENCHMARKS]
+    if empty := [str(folder) for folder in folders if not find_graphs([folder])]:
+        parser.error(f"found no .pw file in {', '.join(empty)}")
+
+    graphs, chosen = find_graphs(folders), []
+    for pattern in options.graphs or ["*"]:
+        matching = [graph for graph in graphs if graph.path.with_suffix("").match(pattern)]
+        if not matching:
+            parser.error(f"no workload is named {pattern}")
+        chosen += matching
+    return options, list(dict.fromkeys(chosen))

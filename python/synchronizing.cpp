@@ -27,8 +27,8 @@ std::vector<Device>& used_gpus() {
   return used.devices;
 }
 
-/// Visits every device, even if one throws.
-void for_each_device(const std::vector<Device> devices, const auto& visit) {
+/// Visits every device, even if one throws. It releases the GIL, so give it a list of its own.
+void for_each_device(const std::vector<Device>& devices, const auto& visit) {
   const WithoutGil unlocked;
   std::string errors;
   for (const Device device : devices) {
@@ -48,7 +48,7 @@ void synchronize(std::optional<Device> device) {
 /// A failed program may leave a kernel that never ends, such as a collective whose peer is gone.
 void report_last_calls() {
   constexpr auto kLongestWait = std::chrono::seconds(2);
-  for_each_device(used_gpus(), [&](Device device) {
+  for_each_device(std::vector(used_gpus()), [&](Device device) {
     if (!runtime::checks_indices(device)) return;
     std::packaged_task<void()> task([device] { device.synchronize(); });
     std::future<void> outcome = task.get_future();

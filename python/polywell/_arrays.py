@@ -96,7 +96,7 @@ class CallArrays:
         self._has_other_arrays = len(self._tensors) < len(arrays)
         self.device = self._library.device
         self._stream: int | None = None  # Unless the arrays are on a GPU.
-        if self.device != "cpu":
+        if self.device.startswith("cuda"):
             self._stream = self._library.current_stream() if stream is None else _handle_of(stream)
 
     def shared(self) -> list[Any]:

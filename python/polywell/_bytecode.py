@@ -22,6 +22,7 @@ class Names:
     inspected: frozenset[str]
     # Whether it may read attributes whose names it computes.
     reflects: bool
+    imports: tuple[str, ...] = ()  # Without the dots of a relative one.
 
     def only_measures(self, attribute: str) -> bool:
         return (
@@ -47,10 +48,13 @@ def names_in(code: CodeType) -> Names:
     globals_ = [name for names in inner for name in names.globals]
     attributes = {name for names in inner for name in names.attributes}
     inspected = {name for names in inner for name in names.inspected}
+    imports = [name for names in inner for name in names.imports]
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for step, following in itertools.pairwise(steps):
         if step.opname in _GLOBAL_LOADS:
             globals_.append(step.argval)
+        elif step.opname == "IMPORT_NAME":
+            imports += step.argval, step.argval.partition(".")[0]
         elif step.opname in _ATTRIBUTE_LOADS:
             attributes.add(step.argval)
             if following.opname not in _ATTRIBUTE_LOADS or following.argval not in _MEASURES:
@@ -63,4 +67,5 @@ def names_in(code: CodeType) -> Names:
         frozenset(attributes | quoted),
         frozenset(inspected | quoted),
         not _REFLECTION.isdisjoint([*globals_, *attributes]),
+        tuple(dict.fromkeys(imports)),
     )

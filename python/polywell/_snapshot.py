@@ -225,6 +225,9 @@ class _Walk:
             self.learned = self.learned.including(names)
             self._pending += function.__defaults__, function.__kwdefaults__
             self._pending += [scope.get(name, _ABSENT) for name in names.globals]
+            for name in names.imports:
+                relative = f"{scope.get('__package__')}.{name}".rstrip(".")
+                self._pending += sys.modules.get(name), sys.modules.get(relative)
 
     def visit_wrapper(self, wrapper: Any) -> None:
         self._pending += [getattr(wrapper, name) for name in _WRAPPERS[type(wrapper)]]

@@ -108,6 +108,19 @@ def test_globals_closures_modules_and_classes_are_followed(monkeypatch):
         assert fusion(X)[0] == want
 
 
+def test_a_module_that_the_function_imports_is_followed(monkeypatch):
+    @pw.fuse
+    def function(x):
+        from settings import gain
+
+        return x * gain
+
+    monkeypatch.setitem(sys.modules, "settings", SETTINGS)
+    assert function(X)[0] == 2
+    monkeypatch.setattr(SETTINGS, "gain", 3)
+    assert function(X)[0] == 3
+
+
 def test_equal_constants_of_other_types_or_signs_are_told_apart():
     @dataclasses.dataclass(frozen=True)
     class Frozen:

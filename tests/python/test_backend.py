@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 import polywell
 import polywell.torch
-from polywell.torch import lowering
+from polywell.torch import rules
 
 
 def results_of(model, x):
@@ -156,8 +156,8 @@ def test_the_report_says_what_was_left_and_why(compiled):
 
 
 def test_a_fault_raises_and_does_not_fall_back(compiled, monkeypatch):
-    faulty = lowering.Rule(lambda _, x: polywell.reshape(x, [7]))
-    monkeypatch.setitem(lowering.RULES, torch.ops.aten.exp.default, faulty)
+    faulty = rules.Rule(lambda _, x: polywell.reshape(x, [7]))
+    monkeypatch.setitem(rules.RULES, torch.ops.aten.exp.default, faulty)
     with pytest.raises(polywell.InternalError, match=r"aten\.exp"):
         compiled(torch.exp)(torch.ones(4))
 

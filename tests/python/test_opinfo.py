@@ -16,10 +16,23 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 import polywell.torch
 from polywell.torch.compiler import aot_settings
+from polywell.torch.rules import RULES
 
 OPS = {op.full_name: op for op in op_db}
 LINES = Path(__file__).with_name("opinfo.txt").read_text().splitlines()
 NAMES = [name for line in LINES for name in line.partition("#")[0].split()]
+# Those of them whose gradients need some op that stays with PyTorch, such as a scatter.
+PARTLY_DIFFERENTIATED = """
+    __getitem__ _unsafe_masked_index addr gather index_select lgamma max.reduction_with_dim
+    min.reduction_with_dim mvlgamma.mvlgamma_p_1 mvlgamma.mvlgamma_p_3 mvlgamma.mvlgamma_p_5
+    nn.functional.embedding nn.functional.instance_norm nn.functional.interpolate.bicubic
+    nn.functional.interpolate.bilinear nn.functional.interpolate.linear
+    nn.functional.interpolate.nearest nn.functional.interpolate.nearest-exact
+    nn.functional.interpolate.trilinear nn.functional.multi_margin_loss
+    nn.functional.multilabel_margin_loss nn.functional.pad.circular nn.functional.pad.reflect
+    nn.functional.pad.replicate nn.functional.pad.replicate_negative nn.functional.softshrink
+    nn.functional.upsample_bilinear nn.functional.upsample_nearest prod sgn take_along_dim
+""".split()
 
 
 def as_function(op, sample):
@@ -117,9 +130,25 @@ def is_differentiable(name):
     return OPS[name].supports_autograd and torch.float32 in dtypes_of(name)
 
 
+def check_three_samples(name, device, tally, partly, gradients=False):
+    """Polywell must take all of some sample, or, with `partly`, some nodes but no whole sample."""
+    with polywell.torch.record() as report:
+        whole = check_op(name, dtypes_of(name)[0], device, tally, at_most=3, gradients=gradients)
+    if partly:
+        assert not whole and any(graph.fused for graph in report.graphs)
+    else:
+        assert whole
+
+
 @pytest.mark.parametrize("name", NAMES[::12])
 def test_a_few_samples(name, device, tally):
     assert check_op(name, dtypes_of(name)[0], device, tally, at_most=2)
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_a_sample_that_falls_back_to_pytorch_does_not_count(gradients, monkeypatch):
+    monkeypatch.delitem(RULES, torch.ops.aten.exp.default)
+    assert check_op("exp", torch.float32, "cpu", Counter(), at_most=1, gradients=gradients) == 0
 
 
 @pytest.mark.long
@@ -131,10 +160,11 @@ def test_every_sample_on_the_cpu(name, dtype, tally):
 @pytest.mark.long
 @pytest.mark.parametrize("name", list(filter(is_differentiable, NAMES)))
 def test_some_gradients_on_the_cpu(name, tally):
-    assert check_op(name, torch.float32, "cpu", tally, at_most=3, gradients=True)
+    check_three_samples(name, "cpu", tally, partly=name in PARTLY_DIFFERENTIATED, gradients=True)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", NAMES)
 def test_some_samples_on_the_simulator(name, tally):
-    assert check_op(name, dtypes_of(name)[0], "sim", tally, at_most=3)
+    # These samples of it have running statistics, which PyTorch's copy_ writes back.
+    check_three_samples(name, "sim", tally, partly=name == "nn.functional.instance_norm")

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 import polywell.torch
 
 # Dynamo leaves the steps of these to eager.
-EAGER = {"Optimizer", "LBFGS", "SparseAdam"}
+EAGER = {"Optimizer", "Adafactor", "LBFGS", "SparseAdam"}
 NAMES = [name for name, kind in vars(torch.optim).items() if isinstance(kind, type)]
 OPTIONS = {
     "Adam": {"amsgrad": True},

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from polywell.torch.lowering import KEYED, RULES, aten, prims
+from polywell.torch.lowering import KEYED, aten, prims
+from polywell.torch.rules import RULES
 
 _DECOMPOSED = """
     native_layer_norm native_layer_norm_backward native_group_norm_backward

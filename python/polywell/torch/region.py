@@ -16,9 +16,9 @@ from polywell import _core, ops
 from polywell._tensor import Tensor, source_line
 from polywell.torch import metadata, tensors
 from polywell.torch.integers import Integers, Number
-from polywell.torch.lowering import RULES, Expected, bind, parameters_of
 from polywell.torch.metadata import tensors_of, value_of
 from polywell.torch.partition import Region
+from polywell.torch.rules import RULES, Expected, bind, parameters_of
 from polywell.torch.support import Support
 
 

@@ -14,8 +14,9 @@ from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
 from polywell.torch import metadata
-from polywell.torch.lowering import KEYED, RULES, bind
+from polywell.torch.lowering import KEYED
 from polywell.torch.metadata import tensors_of, value_of
+from polywell.torch.rules import RULES, bind
 from polywell.torch.tensors import DTYPES
 
 _MAX_RANK = 12

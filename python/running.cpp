@@ -87,7 +87,8 @@ std::vector<Tensor> trace_in_python(std::span<const Tensor> arguments) {
 /// One call of a fusion: its plan, found or compiled without the GIL, and its arguments.
 class Call {
  public:
-  Call(const Fusion& fusion, const nb::callable& function, const nb::list& arguments, Device device)
+  Call(const Fusion& fusion, const nb::callable& function, const nb::list& arguments, Device device,
+       bool is_for_saving)
       : device_(device) {
     for (const nb::handle argument : arguments) {
       if (nb::isinstance<nb::float_>(argument)) {
@@ -103,7 +104,8 @@ class Call {
       const WithoutGil unlocked;
       const Interruptible interruptible(handle_signals);
       traced_function = &function;
-      plan_ = fusion.plan(arguments_, device_);
+      plan_ = is_for_saving ? fusion.compile(arguments_, device_.target())
+                            : fusion.plan(arguments_, device_);
     }
     for (const size_t k : updated()) {
       if (arrays_.is_read_only(arguments_[k].view)) {
@@ -221,17 +223,20 @@ void bind_running(nb::module_& module) {
       .def_ro("shared_bytes", &LaunchInfo::shared_bytes);
 
   nb::class_<Fusion>(module, "Fusion")
-      .def("__init__",
-           [](Fusion* self, const std::string& name) {
-             new (self) Fusion(trace_in_python, {.name = name});
-           })
+      .def(
+          "__init__",
+          [](Fusion* self, const std::string& name, bool fast_math) {
+            new (self) Fusion(trace_in_python, {.name = name, .fast_math = fast_math});
+          },
+          "name"_a, "fast_math"_a = false)
       .def_prop_ro("compilations", &Fusion::compilations);
 
   nb::class_<Call>(module, "Call")
-      .def(nb::init<const Fusion&, const nb::callable&, const nb::list&, Device>(),
-           nb::sig(
-               "def __init__(self, fusion: Fusion, function: collections.abc.Callable[[list["
-               "Tensor]], list[Tensor]], arguments: list[typing.Any], device: Device, /) -> None"))
+      .def(nb::init<const Fusion&, const nb::callable&, const nb::list&, Device, bool>(),
+           "fusion"_a, "function"_a, "arguments"_a, "device"_a, "is_for_saving"_a = false,
+           nb::sig("def __init__(self, fusion: Fusion, function: collections.abc.Callable[[list["
+                   "Tensor]], list[Tensor]], arguments: list[typing.Any], device: Device, "
+                   "is_for_saving: bool = False) -> None"))
       .def_prop_ro("graph_text", [](const Call& call) { return call.plan().graph_text(); })
       .def("updated", &Call::updated)
       .def("launches", &Call::launches)

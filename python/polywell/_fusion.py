@@ -29,6 +29,7 @@ class Fusion:
         name: str | None = None,
         device: str | None = None,
         arch: str = "",
+        fast_math: bool = False,
     ) -> None:
         """`device="sim"` runs the CUDA kernels for `arch` on arrays in host memory."""
         functools.update_wrapper(self, function)
@@ -37,7 +38,7 @@ class Fusion:
         self._arch = arch
         self._snapshots = Snapshots(function)
         self._specializations = Specializations(
-            name or str(getattr(function, "__name__", "fusion")).strip("<>")
+            name or str(getattr(function, "__name__", "fusion")).strip("<>"), fast_math
         )
 
     def __call__(self, *args: Any, stream: Any = None, **kwargs: Any) -> Any:
@@ -61,7 +62,7 @@ class Fusion:
 
     def save(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
         """Writes the plan of such a call, for C++ or the `polywell` command to load."""
-        self._prepare(Parameters(args, kwargs))[0].save(os.fspath(path))
+        self._prepare(Parameters(args, kwargs), is_for_saving=True)[0].save(os.fspath(path))
 
     @property
     def compilations(self) -> int:
@@ -72,7 +73,7 @@ class Fusion:
         return *self._snapshots.take(parameters.constants), parameters.outline
 
     def _prepare(
-        self, parameters: Parameters, stream: Any = None
+        self, parameters: Parameters, stream: Any = None, is_for_saving: bool = False
     ) -> tuple[_core.Call, CallArrays, Specialization]:
         key = self._key_for(parameters)
         specialization = self._specializations.find_or_add(key)
@@ -85,7 +86,7 @@ class Fusion:
 
         arrays = CallArrays(parameters.arguments, self._device, stream)
         device = device_named(self._device or arrays.device, self._arch)
-        call = _core.Call(specialization.fusion, trace, arrays.shared(), device)
+        call = _core.Call(specialization.fusion, trace, arrays.shared(), device, is_for_saving)
         return call, arrays, specialization
 
 

@@ -21,8 +21,8 @@ class Specialization:
     It keeps none of the objects that it was made for, so that a method's `self` can be freed.
     """
 
-    def __init__(self, name: str) -> None:
-        self.fusion = _core.Fusion(name)
+    def __init__(self, name: str, fast_math: bool) -> None:
+        self.fusion = _core.Fusion(name, fast_math)
         # The outline of the results, by the number of outputs: `split` may give more or fewer.
         self.results: dict[int, Hashable] = {}
 
@@ -63,8 +63,9 @@ class Specializations:
     _CAPACITY = 1024
     _SUSPICIOUSLY_MANY = 128
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, fast_math: bool) -> None:
         self._name = name
+        self._fast_math = fast_math
         self._by_key: OrderedDict[Key, Specialization] = OrderedDict()
         self._created = 0
         self._dropped_compilations = 0
@@ -74,7 +75,7 @@ class Specializations:
             if found := self._by_key.get(key):
                 self._by_key.move_to_end(key)
                 return found
-            added = self._by_key[key] = Specialization(self._name)
+            added = self._by_key[key] = Specialization(self._name, self._fast_math)
             if len(self._by_key) > self._CAPACITY:
                 self._drop(next(iter(self._by_key)))
             self._created += 1

@@ -168,6 +168,27 @@ def test_other_threads_run_while_it_compiles():
     assert turns > 3
 
 
+def test_a_saved_plan_is_not_fixed_to_the_width_that_fills_its_tile(tmp_path):
+    pw.fuse(rms_norm, device="sim").save(tmp_path / "norm.plan", normal(4, 1024), normal(1024))
+    np.save(tmp_path / "input0.npy", normal(4, 992))
+    np.save(tmp_path / "input1.npy", normal(992))
+    command = [sys.executable, "-m", "polywell", "run", "norm.plan", "--device", "sim", "--check"]
+    command += ["--input", "input0.npy", "--input", "input1.npy"]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "[4, 992]" in output.stdout and "matches the reference" in output.stdout
+
+
+@pytest.mark.parametrize("fast_math", [False, True])
+def test_only_fast_math_keeps_equal_products_from_cancelling(fast_math):
+    def difference(a, b):
+        return a * a - b * b
+
+    a = torch.tensor([0.1, 0.7, 1.3])
+    compiled = torch.compile(difference, backend="polywell", options={"fast_math": fast_math})
+    for function in (pw.fuse(difference, fast_math=fast_math), compiled):
+        assert bool(function(a, a.clone()).any()) == fast_math
+
+
 def test_the_bundled_command_runs_a_saved_plan(tmp_path):
     pw.fuse(rms_norm, device="sim").save(tmp_path / "norm.plan", normal(4, 32), normal(32))
     command = [sys.executable, "-m", "polywell", "run", "norm.plan", "--device", "sim", "--check"]

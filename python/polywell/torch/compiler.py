@@ -29,7 +29,7 @@ from polywell.torch.support import Support
 def backend(
     module: GraphModule,
     example_inputs: list[Any],
-    options: dict[str, str] | None = None,
+    options: dict[str, Any] | None = None,
     mode: str | None = None,
     name: str | None = None,
 ) -> Callable[..., Any]:
@@ -38,9 +38,11 @@ def backend(
     Each of torch.compile's modes compiles as the default does. The name labels the reports.
     """
     options = options or {}
-    if unknown := sorted(set(options) - {"device", "arch"}):
-        raise _core.Error(f"unknown options {unknown}; Polywell takes 'device' and 'arch'")
-    if options and options.get("device") != "sim":
+    if unknown := sorted(set(options) - {"device", "arch", "fast_math"}):
+        raise _core.Error(
+            f"unknown options {unknown}; Polywell takes 'device', 'arch' and 'fast_math'"
+        )
+    if options.keys() & {"device", "arch"} and options.get("device") != "sim":
         raise _core.Error(
             "the only 'device' is 'sim', and 'arch' needs it; tensors decide the rest"
         )
@@ -52,7 +54,7 @@ def backend(
     return guard_overlaps(compiled, module, example_inputs)
 
 
-def aot_settings(options: dict[str, str], name: str | None = None) -> dict[str, Any]:
+def aot_settings(options: dict[str, Any], name: str | None = None) -> dict[str, Any]:
     def compiler(kind: str) -> Callable[..., Any]:
         return lambda graph, inputs: _compile_graph(graph, GraphReport(kind, name=name), options)
 
@@ -75,7 +77,7 @@ def _part_forward_from_backward(joint: GraphModule, inputs: Any, **details: Any)
 
 
 def _compile_graph(
-    module: GraphModule, report: GraphReport, options: dict[str, str]
+    module: GraphModule, report: GraphReport, options: dict[str, Any]
 ) -> Callable[..., Any]:
     """Takes a functional graph of ATen ops. The result empties its list of arguments."""
     graph = copy.deepcopy(module.graph)  # AOTAutograd may use its own again.
@@ -107,7 +109,7 @@ class _Rewriter:
         keys: list[Node],
         support: Support,
         report: GraphReport,
-        options: dict[str, str],
+        options: dict[str, Any],
     ) -> None:
         self.graph = Graph()
         self._support = support
@@ -133,11 +135,13 @@ class _Rewriter:
         self._values[node] = self.graph.node_copy(node, self._value)
 
     def add_region(self, region: Region) -> None:
-        simulated = self._options and region.device.type == "cpu"
+        simulated = "device" in self._options and region.device.type == "cpu"
         device = device_named(
             *(("sim", self._options.get("arch", "")) if simulated else (str(region.device),))
         )
-        compiled = CompiledRegion(region, self._support, device)
+        compiled = CompiledRegion(
+            region, self._support, device, bool(self._options.get("fast_math"))
+        )
         self._report.regions.append(compiled)
         self._fused.update(region.nodes, region.copies)
 

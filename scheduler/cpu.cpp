@@ -34,13 +34,14 @@ int lanes_for(const Problem& problem, const Dimension& dimension) {
   const Expr extent = problem.extent(dimension);
   int lanes = problem.full_vector(problem.streams());
   Sizes& sizes = problem.sizes();
-  if (!sizes.varies(extent)) {
-    while (lanes > 1 &&
-           sizes.prefer_at_most(extent, lanes / 2, "an axis is shorter than a vector")) {
-      lanes /= 2;
-    }
+  const bool varies = sizes.varies(extent);
+  // The product of several sizes that vary would be whole by chance, at the price of more plans.
+  if (varies && dimension.axes.size() > 1) return lanes;
+  while (!varies && lanes > 1 &&
+         sizes.prefer_at_most(extent, lanes / 2, "an axis is shorter than a vector")) {
+    lanes /= 2;
   }
-  problem.assume_alignment(dimension, lanes);
+  if (!varies) problem.assume_alignment(dimension, lanes);
   sizes.prefer_divisible(extent, lanes, kWhole);
   return lanes;
 }

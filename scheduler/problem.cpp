@@ -124,9 +124,11 @@ void Problem::analyze() {
   int64_t most = 0;
   for (Stream& stream : streams_) {
     stream.bytes = stream.element_bytes;
+    // Along an axis that only its mask uses, it stays on one element, as an appended column does.
+    const AxisSet moving = axes_in(stream.offset) | stream.gathered_axes;
     int64_t least_stride = kSectorBytes / stream.element_bytes;
     for (int axis = 0; axis < std::ssize(nest_.axes); ++axis) {
-      if ((stream.axes >> axis & 1) != 0) stream.bytes *= example(nest_.axes[axis].extent);
+      if ((moving >> axis & 1) != 0) stream.bytes *= example(nest_.axes[axis].extent);
       const int64_t stride = std::abs(passes::example_stride(stream.offset, axis, sizes()));
       if (stride > 0 && stride <= least_stride) {
         std::tie(stream.contiguous_axis, least_stride) = std::pair(axis, stride);

@@ -69,6 +69,16 @@ const std::pair<std::string, std::string> kShiftingGraphs[] = {{"i64", "cat([x, 
                                                                {"bf16", "flip(x, [1])"},
                                                                {"f32", "sum(x[:, 1:], 1)"}};
 
+const std::pair<std::string, std::string> kMoreShiftingGraphs[] = {
+    {"f32", "x[:, :-1] + 1"},
+    {"f32", "pad(x, [0, 1])"},
+    {"f16", "pad(x, [8, 8])"},
+    {"u8", "flip(x, [1])"},
+    {"f32", "cat([new, x, x], 1)"},
+    {"f32", "x[:, ::2] + 1"},
+    {"f32", "pad(x, [1, 1], 'replicate')"},
+    {"bf16", "roll(x, 1, 1)"}};
+
 TEST(Recompilation, AHundredWidthsTakeAFewPlans) {
   for (const Device device : devices()) {
     for (const auto& [dtype, expression] : kShiftingGraphs) {
@@ -79,8 +89,11 @@ TEST(Recompilation, AHundredWidthsTakeAFewPlans) {
 }
 
 TEST(LongRecompilation, AnyHundredWidthsTakeAFewPlans) {
+  std::vector graphs(std::begin(kMoreShiftingGraphs), std::end(kMoreShiftingGraphs));
+  // A reduction's tiles double, so its first hundred widths take more.
+  std::ranges::copy(std::span(kShiftingGraphs).first(4), std::back_inserter(graphs));
   for (const Device device : devices()) {
-    for (const auto& [dtype, expression] : std::span(kShiftingGraphs).first(4)) {
+    for (const auto& [dtype, expression] : graphs) {
       for (const auto& [first, last] : {std::pair(1, 100),
                                         {100, 1},
                                         {2, 101},

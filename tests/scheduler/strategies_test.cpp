@@ -72,6 +72,13 @@ TEST_F(Strategies, RowsOfAnOddWidthKeepTheirVectors) {
   }
 }
 
+TEST_F(Strategies, AnAppendedColumnIsNoTransposition) {
+  const Outcome outcome =
+      check_text("input x: f32[64, 501]\ninput new: f32[64, 1]\ny = cat([x, new], 1)\noutput y",
+                 {.arch = "sm_90"});
+  EXPECT_EQ(outcome.launches.at(0).scheduler, "pointwise");
+}
+
 TEST_F(Strategies, ARowIsHeldOnlyIfItsScratchSpaceFitsToo) {
   // A block of sm_75 may have 64 KB, which is 32,768 of these elements.
   for (const auto& [width, strategy] : {std::pair(32768 - 2048, "shared_row"),

@@ -27,6 +27,9 @@ export CMAKE_CXX_COMPILER_LAUNCHER = $(shell command -v ccache)
 
 configure = cmake -S . -B $(1) -G Ninja -DPOLYWELL_WERROR=$(WERROR)
 python = $(PYTHON_ENV)/bin/python
+cached = $(shell sed -n 's/^$(1):[A-Z]*=//p' $(BUILD)/CMakeCache.txt)
+like_main_build = $(foreach name,POLYWELL_WERROR POLYWELL_CUDA_INCLUDE_DIR, \
+    -Ccmake.define.$(name)=$(call cached,$(name)))
 ctest = ctest --test-dir $(1) -j$(JOBS) --output-on-failure --no-tests=error
 cpp_sources = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
@@ -82,13 +85,13 @@ test-tsan: $(BUILD)-tsan/build.ninja
 	cmake --build $(<D) -j$(JOBS) --target runtime_tests compiler_tests
 	$(call ctest,$(<D)) -R '^(runtime|compiler)$$'
 
-# The compiler and flags are those of the main build, so ccache has all but the bindings already.
-python-package: dependencies
+# With the main build's compiler and CUDA headers, in a folder beside it, ccache has all but the
+# bindings already.
+python-package: $(BUILD)/build.ninja
 	@scripts/python_environment.sh $(PYTHON_ENV) $(PYTORCH)
 	CXX=$${CXX:-c++} CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 	    $(python) -m pip install --quiet --no-build-isolation \
-	    --no-deps --force-reinstall -Cbuild-dir=$(BUILD)-python/$(PYTORCH) \
-	    -Ccmake.define.POLYWELL_WERROR=$(WERROR) .
+	    --no-deps --force-reinstall -Cbuild-dir=$(BUILD)-python-$(PYTORCH) $(like_main_build) .
 
 test-python: python-package
 	$(python) -m ruff check
@@ -104,12 +107,12 @@ test-python-oldest:
 	$(PYTHON_ENV)-2.10/bin/python -m pytest
 	$(PYTHON_ENV)-2.10/bin/python -m pytest -m long tests/python/test_optimizers.py
 
-kit: dependencies
+kit: $(BUILD)/build.ninja
 	@scripts/install_dependencies.sh kit
 	@scripts/kit_environment.sh $(KIT_ENV)
 	CXX=$${CXX:-c++} CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 	    scripts/make_kit.sh $(KIT_ENV)/bin/python $(BUILD)-kit $(BUILD)/polywell-kit.tar.xz \
-	    -Ccmake.define.POLYWELL_WERROR=$(WERROR)
+	    $(like_main_build)
 
 # In the kit's own Python, which has neither PyTorch nor pytest.
 test-kit: kit
@@ -126,4 +129,4 @@ format:
 	@clang-format-19 -i $(cpp_sources)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan $(BUILD)-python $(BUILD)-kit
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan $(BUILD)-python-* $(BUILD)-kit

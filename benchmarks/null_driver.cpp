@@ -6,7 +6,7 @@
 #include <map>
 #include <string_view>
 
-#include "runtime/driver.h"
+#include "runtime/cuda/driver.h"
 
 namespace {
 

@@ -7,10 +7,10 @@
 
 #include "benchmarks/graph_families.h"
 #include "codegen_cuda/emit.h"
+#include "compiler/pipeline/pipeline.h"
 #include "frontend/graph_file.h"
 #include "polywell/fusion.h"
 #include "polywell/settings.h"
-#include "scheduler/program.h"
 
 namespace polywell {
 namespace {
@@ -47,7 +47,7 @@ void plan(benchmark::State& state, std::span<const std::string_view> pattern) {
   const ir::Target target = ir::cuda_target(90);
   for ([[maybe_unused]] const auto iteration : state) {
     const ir::Program program =
-        scheduler::make_program(frontend::GraphFile::parse(text).trace().graph, target);
+        compiler::make_program(frontend::GraphFile::parse(text).trace().graph, target);
     size_t source_bytes = 0;
     for (const ir::Kernel& kernel : program.kernels)
       source_bytes += codegen_cuda::emit(kernel, target.sm).size();

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ir/kernel.h"
+#include "ir/kernel/kernel.h"
 #include "support/hash.h"
 
 namespace polywell::codegen_cuda {

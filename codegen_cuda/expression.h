@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/kernel.h"
+#include "ir/kernel/kernel.h"
 
 namespace polywell::codegen_cuda {
 

@@ -6,7 +6,7 @@
 
 #include "codegen_cuda/expression.h"
 #include "codegen_cuda/names.h"
-#include "ir/kernel.h"
+#include "ir/kernel/kernel.h"
 
 namespace polywell::codegen_cuda {
 

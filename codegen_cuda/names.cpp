@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "codegen_cuda/prelude.h"
-#include "ir/ops.h"
+#include "ir/graph/ops.h"
 
 namespace polywell::codegen_cuda {
 namespace {

@@ -11,7 +11,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ir/kernel.h"
+#include "ir/kernel/kernel.h"
 
 namespace polywell::codegen_llvm {
 

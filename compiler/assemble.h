@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "ir/program.h"
-#include "runtime/program.h"
+#include "ir/kernel/program.h"
+#include "runtime/plan/program.h"
 
 namespace polywell::compiler {
 

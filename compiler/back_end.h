@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "compiler/disk_cache.h"
-#include "ir/kernel.h"
+#include "compiler/cache/disk_cache.h"
+#include "ir/kernel/kernel.h"
 #include "ir/target.h"
 #include "polywell/settings.h"
-#include "runtime/program.h"
+#include "runtime/plan/program.h"
 
 namespace polywell::compiler {
 

@@ -4,14 +4,14 @@
 
 #include "compiler/assemble.h"
 #include "compiler/back_end.h"
-#include "compiler/disk_cache.h"
+#include "compiler/cache/disk_cache.h"
 #include "compiler/guards.h"
 #include "compiler/layouts.h"
-#include "runtime/call.h"
-#include "runtime/dump.h"
-#include "runtime/layout.h"
-#include "runtime/profiler.h"
-#include "scheduler/program.h"
+#include "compiler/pipeline/pipeline.h"
+#include "runtime/cuda/profiler.h"
+#include "runtime/plan/call.h"
+#include "runtime/plan/dump.h"
+#include "runtime/plan/layout.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/holds.h"
@@ -63,12 +63,12 @@ struct Built {
 /// Schedules more cautiously for as long as registers spill, and keeps what spills least.
 Built build_program(const ir::Graph& graph, const ir::Target& machine, scheduler::Options options,
                     BackEnd& back_end) {
-  ir::Program best = scheduler::make_program(graph, machine, options);
+  ir::Program best = make_program(graph, machine, options);
   std::vector<runtime::Kernel> best_kernels = back_end.compile(best.kernels);
   while (spilled_bytes(best_kernels) > 0 && ++options.caution <= scheduler::kMaxCaution) {
     kCompileLog.info("{} spills {} bytes; scheduling it again", graph.name,
                      spilled_bytes(best_kernels));
-    ir::Program program = scheduler::make_program(graph, machine, options);
+    ir::Program program = make_program(graph, machine, options);
     std::vector<runtime::Kernel> kernels = back_end.compile(program.kernels);
     if (spilled_bytes(kernels) < spilled_bytes(best_kernels)) {
       best = std::move(program);

@@ -1,9 +1,9 @@
 #include "polywell/fusion.h"
 
-#include "compiler/plan_cache.h"
+#include "compiler/cache/plan_cache.h"
 #include "frontend/graph_file.h"
-#include "runtime/call.h"
-#include "runtime/launch.h"
+#include "runtime/plan/call.h"
+#include "runtime/plan/launch.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/holds.h"

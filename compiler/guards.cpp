@@ -5,7 +5,7 @@
 #include <set>
 
 #include "compiler/assumptions.h"
-#include "runtime/call.h"
+#include "runtime/plan/call.h"
 #include "support/error.h"
 
 namespace polywell::compiler {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "compiler/host_code.h"
-#include "runtime/program.h"
+#include "runtime/plan/program.h"
 
 namespace polywell::compiler {
 

@@ -33,17 +33,18 @@ std::vector<Register> HostCode::values_of(std::span<const ir::Expr> list) {
 }
 
 Register HostCode::lower_sum(const ir::Expr& resolved) {
-  const auto fold = [&](std::optional<Register>& total, HostOp op, Register next) {
+  const auto combine = [&](std::optional<Register>& total, HostOp op, Register next) {
     total = total ? emit(op, *total, next) : next;
   };
   std::optional<Register> sum;
   for (const ir::Term& term : resolved.terms()) {
     std::optional<Register> product;
-    for (const ir::AtomRef& factor : term.factors) fold(product, HostOp::Mul, lower_atom(*factor));
-    if (term.coefficient != 1) fold(product, HostOp::Mul, constant(term.coefficient));
-    fold(sum, HostOp::Add, *product);
+    for (const ir::AtomRef& factor : term.factors)
+      combine(product, HostOp::Mul, lower_atom(*factor));
+    if (term.coefficient != 1) combine(product, HostOp::Mul, constant(term.coefficient));
+    combine(sum, HostOp::Add, *product);
   }
-  if (!sum || resolved.offset() != 0) fold(sum, HostOp::Add, constant(resolved.offset()));
+  if (!sum || resolved.offset() != 0) combine(sum, HostOp::Add, constant(resolved.offset()));
   return *sum;
 }
 

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ir/graph.h"
-#include "runtime/host_program.h"
+#include "ir/graph/graph.h"
+#include "runtime/plan/host_program.h"
 
 namespace polywell::compiler {
 

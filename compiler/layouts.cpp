@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "runtime/call.h"
-#include "runtime/layout.h"
+#include "runtime/plan/call.h"
+#include "runtime/plan/layout.h"
 #include "support/error.h"
 
 namespace polywell::compiler {

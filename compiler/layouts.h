@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/compile.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "polywell/view.h"
 
 namespace polywell::compiler {

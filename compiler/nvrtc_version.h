@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/disk_cache.h"
+#include "compiler/cache/disk_cache.h"
 
 namespace polywell::compiler {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "compiler/host_code.h"
-#include "ir/program.h"
-#include "runtime/program.h"
+#include "ir/kernel/program.h"
+#include "runtime/plan/program.h"
 
 namespace polywell::compiler {
 

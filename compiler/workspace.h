@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "compiler/host_code.h"
-#include "ir/program.h"
+#include "ir/kernel/program.h"
 
 namespace polywell::compiler {
 

@@ -9,7 +9,7 @@
 #include "polywell/error.h"
 #include "python/bindings.h"
 #include "python/interpreter.h"
-#include "runtime/pending_work.h"
+#include "runtime/cuda/pending_work.h"
 #include "support/holds.h"
 
 namespace polywell::python {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "reference/host_tensor.h"
 
 namespace polywell::reference {

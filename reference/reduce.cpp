@@ -28,8 +28,8 @@ Element starting_value(ir::Combiner combiner, DType dtype) {
 }
 
 template <class Number>
-void fold(ir::Combiner combiner, Number Element::* member, std::span<const Element> elements,
-          const int64_t* targets, std::vector<Running>& results) {
+void accumulate(ir::Combiner combiner, Number Element::* member, std::span<const Element> elements,
+                const int64_t* targets, std::vector<Running>& results) {
   // Unsigned arithmetic wraps.
   using Wide = std::conditional_t<std::is_integral_v<Number>, uint64_t, double>;
   const bool wants_largest = combiner == Max || combiner == ArgMax;
@@ -71,9 +71,9 @@ HostTensor reduce(const ir::Reduce& reduction, DType dtype, const std::vector<in
     read(first, elements);
     strided_offsets(sizes, strides, first, {targets.data(), count});
     if (is_floating(dtype)) {
-      fold(combiner, &Element::real, elements, targets.data(), running);
+      accumulate(combiner, &Element::real, elements, targets.data(), running);
     } else {
-      fold(combiner, &Element::integer, elements, targets.data(), running);
+      accumulate(combiner, &Element::integer, elements, targets.data(), running);
     }
   });
   for (int64_t k = 0; k < result.count(); ++k) {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "reference/elements.h"
 
 namespace polywell::reference {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/ops.h"
+#include "ir/graph/ops.h"
 #include "reference/elements.h"
 
 namespace polywell::reference {

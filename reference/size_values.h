@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "reference/host_tensor.h"
 
 namespace polywell::reference {

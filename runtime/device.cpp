@@ -5,7 +5,7 @@
 #include <cstring>
 #include <thread>
 
-#include "runtime/context.h"
+#include "runtime/cuda/context.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "support/scope_exit.h"

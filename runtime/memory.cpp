@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "runtime/context.h"
+#include "runtime/cuda/context.h"
 #include "support/error.h"
 #include "support/log.h"
 

@@ -5,10 +5,10 @@
 #include <limits>
 #include <unordered_set>
 
-#include "passes/access.h"
-#include "passes/lowering.h"
-#include "passes/online.h"
-#include "passes/sweep_plan.h"
+#include "passes/lower/context.h"
+#include "passes/lower/sweep_plan.h"
+#include "passes/nest/access.h"
+#include "passes/nest/online.h"
 
 namespace polywell::scheduler {
 namespace {
@@ -102,7 +102,7 @@ void Problem::use_online_forms() {
 }
 
 void Problem::analyze() {
-  streams_.clear();
+  transfers_.clear();
   arithmetic_ = 0;
   const std::vector<AxisSet> varying = varying_axes(nest_);
   const AxisSet columns = axes_of(nest_, Span::Column);
@@ -112,46 +112,46 @@ void Problem::analyze() {
     if (value.kind != Kind::Load) continue;
     AxisSet gathered = 0;
     for (const int position : value.operands) gathered |= varying[position];
-    streams_.push_back({id, false, value.buffer, size_of(value.dtype), value.expr, value.mask,
-                        varying[id], gathered});
+    transfers_.push_back({id, false, value.buffer, size_of(value.dtype), value.expr, value.mask,
+                          varying[id], gathered});
   }
   for (int id = 0; id < std::ssize(nest_.stores); ++id) {
     const LoopNest::Store& store = nest_.stores[id];
-    streams_.push_back({id, true, store.buffer, size_of(nest_[store.value].dtype), store.offset,
-                        store.mask, axes_of(nest_, store.span), 0});
+    transfers_.push_back({id, true, store.buffer, size_of(nest_[store.value].dtype), store.offset,
+                          store.mask, axes_of(nest_, store.span), 0});
   }
 
   int64_t most = 0;
-  for (Stream& stream : streams_) {
-    stream.bytes = stream.element_bytes;
+  for (Transfer& transfer : transfers_) {
+    transfer.bytes = transfer.element_bytes;
     // Along an axis that only its mask uses, it stays on one element, as an appended column does.
-    const AxisSet moving = axes_in(stream.offset) | stream.gathered_axes;
-    int64_t least_stride = kSectorBytes / stream.element_bytes;
+    const AxisSet moving = axes_in(transfer.offset) | transfer.gathered_axes;
+    int64_t least_stride = kSectorBytes / transfer.element_bytes;
     for (int axis = 0; axis < std::ssize(nest_.axes); ++axis) {
-      if ((moving >> axis & 1) != 0) stream.bytes *= example(nest_.axes[axis].extent);
-      const int64_t stride = std::abs(passes::example_stride(stream.offset, axis, sizes()));
+      if ((moving >> axis & 1) != 0) transfer.bytes *= example(nest_.axes[axis].extent);
+      const int64_t stride = std::abs(passes::example_stride(transfer.offset, axis, sizes()));
       if (stride > 0 && stride <= least_stride) {
-        std::tie(stream.contiguous_axis, least_stride) = std::pair(axis, stride);
+        std::tie(transfer.contiguous_axis, least_stride) = std::pair(axis, stride);
       }
     }
-    most = std::max(most, stream.bytes / stream.element_bytes);
+    most = std::max(most, transfer.bytes / transfer.element_bytes);
   }
-  for (Stream& stream : streams_) {
-    stream.is_major = 2 * (stream.bytes / stream.element_bytes) > most;
+  for (Transfer& transfer : transfers_) {
+    transfer.is_major = 2 * (transfer.bytes / transfer.element_bytes) > most;
   }
 }
 
-const Stream& Problem::lead() const {
+const Transfer& Problem::lead() const {
   const bool reduces = axes_of(nest_, Span::Column) != 0;
-  return *std::ranges::max_element(streams_, {}, [&](const Stream& stream) {
-    return std::tuple(stream.is_major, stream.is_store && !reduces, stream.contiguous_axis >= 0,
-                      stream.bytes);
+  return *std::ranges::max_element(transfers_, {}, [&](const Transfer& transfer) {
+    return std::tuple(transfer.is_major, transfer.is_store && !reduces,
+                      transfer.contiguous_axis >= 0, transfer.bytes);
   });
 }
 
-std::vector<Stream> Problem::major_streams() const {
-  std::vector<Stream> major;
-  std::ranges::copy_if(streams_, std::back_inserter(major), &Stream::is_major);
+std::vector<Transfer> Problem::major_transfers() const {
+  std::vector<Transfer> major;
+  std::ranges::copy_if(transfers_, std::back_inserter(major), &Transfer::is_major);
   return major;
 }
 
@@ -159,11 +159,11 @@ bool Problem::writes(BufferId buffer) const {
   return std::ranges::count(nest_.stores, buffer, &LoopNest::Store::buffer) > 0;
 }
 
-std::vector<int> Problem::order_axes(AxisSet axes, const Stream& stream) const {
+std::vector<int> Problem::order_axes(AxisSet axes, const Transfer& transfer) const {
   std::vector<std::pair<int64_t, int>> by_stride;
   for (int axis = 0; axis < std::ssize(nest_.axes); ++axis) {
     if ((axes >> axis & 1) == 0) continue;
-    const int64_t stride = std::abs(passes::example_stride(stream.offset, axis, sizes()));
+    const int64_t stride = std::abs(passes::example_stride(transfer.offset, axis, sizes()));
     by_stride.emplace_back(stride == 0 ? std::numeric_limits<int64_t>::min() : -stride, axis);
   }
   std::ranges::sort(by_stride);
@@ -194,7 +194,7 @@ Dimension Problem::with_grid(Dimension dimension) const {
   return dimension.then(Level::Grid, ir::ceil_div(extent(dimension), dimension.tile()));
 }
 
-int Problem::full_vector(const std::vector<Stream>& streams) const {
+int Problem::full_vector(const std::vector<Transfer>& transfers) const {
   // Two registers of f32 to a value hide the latency of a CPU's arithmetic.
   if (target.kind == Target::Kind::Cpu) {
     const int lanes = std::min(target.vector_bytes, 2 * tuning.vector_bytes) / 2;
@@ -205,13 +205,14 @@ int Problem::full_vector(const std::vector<Stream>& streams) const {
   }
   // Sixteen one-byte lanes would need too many registers once they are widened.
   int widest = 2;
-  for (const Stream& stream : streams) widest = std::max(widest, stream.element_bytes);
+  for (const Transfer& transfer : transfers) widest = std::max(widest, transfer.element_bytes);
   // A large body has enough independent work without a wide vector.
   const int lanes = std::max(tuning.vector_bytes / widest, 1);
   return power_of_two(element_budget(lanes), 1, lanes);
 }
 
-int Problem::widest_vector(const Dimension& dimension, const std::vector<Stream>& streams) const {
+int Problem::widest_vector(const Dimension& dimension,
+                           const std::vector<Transfer>& transfers) const {
   if (dimension.axes.empty()) return 1;
   const auto serves_all = [&](int lanes) {
     constexpr int kStepAxis = LoopNest::kFirstPosition - 2;
@@ -231,17 +232,17 @@ int Problem::widest_vector(const Dimension& dimension, const std::vector<Stream>
       });
     };
     const AxisSet inner = AxisSet{1} << dimension.axes.back();
-    return std::ranges::all_of(streams, [&](const Stream& stream) {
-      if ((stream.axes & inner) == 0 || (stream.gathered_axes & inner) != 0) return true;
+    return std::ranges::all_of(transfers, [&](const Transfer& transfer) {
+      if ((transfer.axes & inner) == 0 || (transfer.gathered_axes & inner) != 0) return true;
       Mask mask;
-      for (const Expr& condition : stream.mask) mask.push_back(place(condition));
-      const auto limits = writes(stream.buffer) ? passes::limits_of : passes::read_only_limits_of;
-      return passes::split_access(place(stream.offset), mask, lanes,
-                                  limits(program_, stream.buffer, target))
+      for (const Expr& condition : transfer.mask) mask.push_back(place(condition));
+      const auto limits = writes(transfer.buffer) ? passes::limits_of : passes::read_only_limits_of;
+      return passes::split_access(place(transfer.offset), mask, lanes,
+                                  limits(program_, transfer.buffer, target))
                  .size() == 1;
     });
   };
-  int lanes = full_vector(streams);
+  int lanes = full_vector(transfers);
   if (const auto fixed = extent(dimension).constant()) lanes = power_of_two(*fixed, 1, lanes);
   while (lanes > 1 && !serves_all(lanes)) lanes /= 2;
   return lanes;
@@ -251,36 +252,38 @@ void Problem::assume_alignment(const Dimension& dimension, int lanes) const {
   if (dimension.axes.empty()) return;
   constexpr std::string_view kReason = "vectors are aligned";
   const int inner = dimension.axes.back();
-  const auto sizes_of_streams = [&](bool is_major) {
+  const auto sizes_of_transfers = [&](bool is_major) {
     std::vector<Expr> wanted;
     const auto collect_rising = [&](const Expr& expr) {
       const int64_t slope = passes::example_stride(expr, inner, sizes());
       if (slope != 0) collect_sizes(slope < 0 ? expr + 1 : expr, wanted);
     };
-    for (const Stream& stream : streams_) {
-      if (stream.contiguous_axis != inner || stream.is_major != is_major) continue;
-      collect_rising(stream.offset);
-      std::ranges::for_each(stream.mask, collect_rising);
+    for (const Transfer& transfer : transfers_) {
+      if (transfer.contiguous_axis != inner || transfer.is_major != is_major) continue;
+      collect_rising(transfer.offset);
+      std::ranges::for_each(transfer.mask, collect_rising);
     }
     return wanted;
   };
-  // The large streams move in vectors only if all of them can.
-  const int64_t for_all = sizes().prefer_factor(sizes_of_streams(true), lanes, kReason);
-  for (const Expr& size : sizes_of_streams(false))
+  // The large transfers move in vectors only if all of them can.
+  const int64_t for_all = sizes().prefer_factor(sizes_of_transfers(true), lanes, kReason);
+  for (const Expr& size : sizes_of_transfers(false))
     sizes().prefer_factor({&size, 1}, for_all, kReason);
   sizes().prefer_divisible(nest_.axes[inner].extent, for_all, kReason);
 }
 
-int Problem::choose_vector(const Dimension& dimension, const std::vector<Stream>& streams) const {
-  assume_alignment(dimension, full_vector(streams));
-  return widest_vector(dimension, streams);
+int Problem::choose_vector(const Dimension& dimension,
+                           const std::vector<Transfer>& transfers) const {
+  assume_alignment(dimension, full_vector(transfers));
+  return widest_vector(dimension, transfers);
 }
 
 std::vector<int> Problem::full_loads() const {
   std::vector<int> loads;
-  for (const Stream& stream : streams_) {
-    if (!stream.is_store && stream.is_major && (stream.axes & ~axes_of(nest_, Span::Row)) != 0) {
-      loads.push_back(stream.id);
+  for (const Transfer& transfer : transfers_) {
+    if (!transfer.is_store && transfer.is_major &&
+        (transfer.axes & ~axes_of(nest_, Span::Row)) != 0) {
+      loads.push_back(transfer.id);
     }
   }
   return loads;

@@ -3,14 +3,14 @@
 #include <optional>
 #include <vector>
 
-#include "ir/schedule.h"
+#include "ir/nest/schedule.h"
 #include "ir/target.h"
 #include "scheduler/tuning.h"
 
 namespace polywell::scheduler {
 
 /// One load or store of a nest.
-struct Stream {
+struct Transfer {
   int id;  ///< Of the value, or of the store.
   bool is_store;
   ir::BufferId buffer;
@@ -30,18 +30,18 @@ class Problem {
   Problem(ir::Program& program, ir::LoopNest nest, const ir::Target& target, const Tuning& tuning);
 
   const ir::LoopNest& nest() const { return nest_; }
-  const std::vector<Stream>& streams() const { return streams_; }
+  const std::vector<Transfer>& transfers() const { return transfers_; }
   ir::Sizes& sizes() const { return program_.graph.sizes; }
   int64_t example(const ir::Expr& expr) const { return sizes().example(expr); }
 
   /// Switches to online softmax and Welford's method, for rows that are not all at hand at once.
   void use_online_forms();
 
-  /// The largest stream, stores first unless the nest reduces.
-  const Stream& lead() const;
+  /// The largest transfer, stores first unless the nest reduces.
+  const Transfer& lead() const;
 
-  /// Outermost first, as they lie in the stream.
-  std::vector<int> order_axes(ir::AxisSet axes, const Stream& stream) const;
+  /// Outermost first, as they lie in the transfer.
+  std::vector<int> order_axes(ir::AxisSet axes, const Transfer& transfer) const;
   ir::Dimension dimension(ir::Span span) const;
   ir::Expr extent(const ir::Dimension& dimension) const;
   /// With the positions that a shift adds.
@@ -53,16 +53,16 @@ class Problem {
   /// With a Grid digit of as many blocks as cover it.
   ir::Dimension with_grid(ir::Dimension dimension) const;
 
-  /// The most lanes with which `streams` can all move as whole vectors along a dimension.
-  int widest_vector(const ir::Dimension& dimension, const std::vector<Stream>& streams) const;
-  /// Lanes that fill the target's widest access for the widest of the streams.
-  int full_vector(const std::vector<Stream>& streams) const;
+  /// The most lanes with which `transfers` can all move as whole vectors along a dimension.
+  int widest_vector(const ir::Dimension& dimension, const std::vector<Transfer>& transfers) const;
+  /// Lanes that fill the target's widest access for the widest of the transfers.
+  int full_vector(const std::vector<Transfer>& transfers) const;
   /// Assumes of the sizes whatever divisibility the example has, up to `lanes`, that could help.
   void assume_alignment(const ir::Dimension& dimension, int lanes) const;
   /// `assume_alignment`, then `widest_vector`.
-  int choose_vector(const ir::Dimension& dimension, const std::vector<Stream>& streams) const;
+  int choose_vector(const ir::Dimension& dimension, const std::vector<Transfer>& transfers) const;
 
-  std::vector<Stream> major_streams() const;
+  std::vector<Transfer> major_transfers() const;
 
   /// Loads that vary along both rows and columns, or along all axes of a pointwise nest.
   std::vector<int> full_loads() const;
@@ -85,7 +85,7 @@ class Problem {
 
   ir::Program& program_;
   ir::LoopNest nest_;
-  std::vector<Stream> streams_;
+  std::vector<Transfer> transfers_;
   int arithmetic_ = 0;  ///< Roughly the instructions for one element.
 };
 

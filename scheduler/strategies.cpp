@@ -14,7 +14,7 @@ bool reduces_columns(const LoopNest& nest) {
 
 bool has_contiguous_rows(const Problem& problem) {
   const LoopNest& nest = problem.nest();
-  const Stream& lead = problem.lead();
+  const Transfer& lead = problem.lead();
   if (lead.contiguous_axis < 0 || (lead.axes & axes_of(nest, Span::Column)) == 0) {
     return axes_of(nest, Span::Row) == 0 ||
            problem.example(problem.extent(problem.dimension(Span::Column))) >= 32;

@@ -17,13 +17,13 @@ constexpr int kLineBytes = 128;
 /// Up to this extent, a thread takes the whole of an axis.
 constexpr int kShortAxis = 16;
 
-/// The streams that are contiguous along one axis.
+/// The transfers that are contiguous along one axis.
 struct Side {
   int axis;
-  std::vector<Stream> streams;
+  std::vector<Transfer> transfers;
 
   int narrowest() const {
-    return std::ranges::min(streams, {}, &Stream::element_bytes).element_bytes;
+    return std::ranges::min(transfers, {}, &Transfer::element_bytes).element_bytes;
   }
 };
 
@@ -40,19 +40,19 @@ int64_t extent_of(const Problem& problem, int axis) {
   return problem.example(problem.nest().axes[axis].extent);
 }
 
-/// Whether lanes along `axis` would scatter a stream that is contiguous along another. Tensors that
-/// are only interleaved in twos or fours keep their vectors.
-bool crosses(const Problem& problem, const Stream& stream, int axis) {
+/// Whether lanes along `axis` would scatter a transfer that is contiguous along another. Tensors
+/// that are only interleaved in twos or fours keep their vectors.
+bool crosses(const Problem& problem, const Transfer& transfer, int axis) {
   if (axis < 0) return false;
   const Expr& extent = problem.nest().axes[axis].extent;
-  const AxisSet axes = extent == 2 || extent == 4 ? axes_in(stream.offset) : stream.axes;
+  const AxisSet axes = extent == 2 || extent == 4 ? axes_in(transfer.offset) : transfer.axes;
   return (axes >> axis & 1) != 0;
 }
 
 /// The side's own axis, and as many of the next ones in its memory as make it long enough.
 std::vector<int> run_of(const Problem& problem, const Side& side, AxisSet excluded) {
   const std::vector<int> order =
-      problem.order_axes(axes_of(problem.nest(), Span::Full), side.streams[0]);
+      problem.order_axes(axes_of(problem.nest(), Span::Full), side.transfers[0]);
   std::vector<int> run;
   int64_t extent = 1;
   for (auto axis = std::find(order.rbegin(), order.rend(), side.axis);
@@ -83,7 +83,7 @@ Layouts short_tile(const Problem& problem, const Side& blocked, const Side& line
                    Dimension across) {
   problem.sizes().prefer_pinned(problem.extent(across), "a short axis is transposed whole");
   const auto count = static_cast<int>(problem.example(problem.extent(across)));
-  int lanes = problem.choose_vector(along, blocked.streams);
+  int lanes = problem.choose_vector(along, blocked.transfers);
   while (lanes > 1 && lanes * count > problem.element_budget(2 * problem.tuning.row_elements)) {
     lanes /= 2;
   }
@@ -91,7 +91,7 @@ Layouts short_tile(const Problem& problem, const Side& blocked, const Side& line
 
   Dimension both = along;
   std::ranges::copy(across.axes, std::back_inserter(both.axes));
-  const int linear_lanes = std::min(problem.widest_vector(both, linear.streams), lanes);
+  const int linear_lanes = std::min(problem.widest_vector(both, linear.transfers), lanes);
   along.then(Level::Vector, lanes)
       .then(Level::Thread, threads_of(problem))
       .then(Level::Unroll, repeats);
@@ -107,8 +107,8 @@ Layouts short_tile(const Problem& problem, const Side& blocked, const Side& line
 
 Layouts square_tile(const Problem& problem, const Side& blocked, const Side& linear,
                     Dimension along, Dimension across) {
-  const int lanes = problem.choose_vector(along, blocked.streams);
-  const int linear_lanes = problem.choose_vector(across, linear.streams);
+  const int lanes = problem.choose_vector(along, blocked.transfers);
+  const int linear_lanes = problem.choose_vector(across, linear.transfers);
   // A cache line in each direction, and more along the blocked side if that keeps all threads busy.
   const int height = power_of_two(kLineBytes / linear.narrowest(), 32, 64);
   const int threads_along = std::max(lanes == 1 ? 32 : 16, 32 / lanes);
@@ -135,8 +135,8 @@ Layouts square_tile(const Problem& problem, const Side& blocked, const Side& lin
 Layouts register_tile(const Problem& problem, const Side& blocked, const Side& linear,
                       const Dimension& along, const Dimension& across) {
   constexpr int kLongestStrip = 16;
-  const int width = problem.choose_vector(along, blocked.streams);
-  const int height = problem.choose_vector(across, linear.streams);
+  const int width = problem.choose_vector(along, blocked.transfers);
+  const int height = problem.choose_vector(across, linear.transfers);
   const int length =
       power_of_two(problem.example(problem.extent(along)) / width / 2, 2, kLongestStrip);
   const int depth = power_of_two(kLineBytes / (height * linear.narrowest()), 2, 4);
@@ -157,16 +157,16 @@ std::optional<Schedule> schedule_transpose(const Problem& problem) {
   Side main{problem.lead().contiguous_axis};
   Side other{-1};
   int staged_bytes = 0;
-  for (const Stream& stream : problem.major_streams()) {
-    if (stream.contiguous_axis < 0 || stream.gathered_axes != 0) continue;
-    if (other.axis < 0 && stream.contiguous_axis != main.axis &&
-        crosses(problem, stream, main.axis)) {
-      other.axis = stream.contiguous_axis;
+  for (const Transfer& transfer : problem.major_transfers()) {
+    if (transfer.contiguous_axis < 0 || transfer.gathered_axes != 0) continue;
+    if (other.axis < 0 && transfer.contiguous_axis != main.axis &&
+        crosses(problem, transfer, main.axis)) {
+      other.axis = transfer.contiguous_axis;
     }
-    if (stream.contiguous_axis == main.axis) main.streams.push_back(stream);
-    if (stream.contiguous_axis == other.axis) {
-      other.streams.push_back(stream);
-      staged_bytes += stream.element_bytes;
+    if (transfer.contiguous_axis == main.axis) main.transfers.push_back(transfer);
+    if (transfer.contiguous_axis == other.axis) {
+      other.transfers.push_back(transfer);
+      staged_bytes += transfer.element_bytes;
     }
   }
   // A thread handles at least this much of a tile, which is too much code for a very large body.
@@ -209,9 +209,9 @@ std::optional<Schedule> schedule_transpose(const Problem& problem) {
 
   Schedule schedule{"transpose", std::move(layouts.linear)};
   schedule.transposition = {std::move(layouts.blocked)};
-  for (const Stream& stream : other.streams) {
-    (stream.is_store ? schedule.transposition->stores : schedule.transposition->loads)
-        .push_back(stream.id);
+  for (const Transfer& transfer : other.transfers) {
+    (transfer.is_store ? schedule.transposition->stores : schedule.transposition->loads)
+        .push_back(transfer.id);
   }
   return schedule;
 }

@@ -1,5 +1,5 @@
 #include "codegen_cuda/nvrtc.h"
-#include "runtime/blas.h"
+#include "runtime/blas/blas.h"
 #include "support/cuda_libraries.h"
 #include "support/error.h"
 #include "tools/commands.h"

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "reference/evaluate.h"
-#include "runtime/plan_file.h"
+#include "runtime/plan/plan_file.h"
 #include "support/error.h"
 #include "support/files.h"
 

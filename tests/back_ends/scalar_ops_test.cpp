@@ -8,8 +8,8 @@
 
 #include "compiler/back_end.h"
 #include "polywell/view.h"
-#include "runtime/context.h"
-#include "runtime/launch_config.h"
+#include "runtime/cuda/context.h"
+#include "runtime/cuda/launch_config.h"
 #include "support/llvm_module.h"
 #include "tests/harness/harness.h"
 #include "tests/harness/kernel_sketch.h"

@@ -1,8 +1,8 @@
 #include <atomic>
 #include <latch>
 
-#include "compiler/plan_cache.h"
-#include "runtime/executable.h"
+#include "compiler/cache/plan_cache.h"
+#include "runtime/plan/executable.h"
 #include "tests/compiler/scoped_settings.h"
 #include "tests/runtime/arrays.h"
 

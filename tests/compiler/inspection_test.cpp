@@ -1,4 +1,4 @@
-#include "compiler/plan_cache.h"
+#include "compiler/cache/plan_cache.h"
 #include "support/files.h"
 #include "tests/compiler/scoped_settings.h"
 #include "tests/runtime/arrays.h"

@@ -2,7 +2,7 @@
 
 #include <regex>
 
-#include "runtime/executable.h"
+#include "runtime/plan/executable.h"
 #include "support/files.h"
 #include "tests/compiler/scoped_settings.h"
 #include "tests/runtime/arrays.h"

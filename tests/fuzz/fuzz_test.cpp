@@ -9,9 +9,9 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "compiler/pipeline/pipeline.h"
 #include "polywell/error.h"
 #include "polywell/settings.h"
-#include "scheduler/program.h"
 #include "tests/fuzz/case.h"
 #include "tests/harness/harness.h"
 #include "tools/workload.h"
@@ -49,7 +49,7 @@ void lower_for_other_targets(const Case& subject, uint64_t seed) {
   for (const int sm : {0, 75, 90}) {
     try {
       const ir::Target target = sm == 0 ? ir::cpu_target(4, 32) : ir::cuda_target(sm);
-      scheduler::make_program(graph, target, {.seed = seed + sm});
+      compiler::make_program(graph, target, {.seed = seed + sm});
     } catch (const Error& error) {
       const Case other{subject.text, sm == 0 ? "cpu" : "sm_" + std::to_string(sm), 0, seed + sm};
       ADD_FAILURE() << "seed " << seed << ": " << error.what() << "\n" << to_string(shrink(other));

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ir/kernel.h"
+#include "ir/kernel/kernel.h"
 
 namespace polywell::test {
 

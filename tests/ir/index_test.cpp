@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "ir/shape.h"
-#include "ir/sizes.h"
+#include "ir/index/shape.h"
+#include "ir/index/sizes.h"
 
 namespace polywell::ir {
 namespace {

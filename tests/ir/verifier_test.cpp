@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "ir/schedule.h"
+#include "ir/nest/schedule.h"
 #include "polywell/error.h"
 
 namespace polywell::ir {

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "frontend/graph_file.h"
-#include "passes/contraction.h"
-#include "passes/precision.h"
-#include "passes/simplify.h"
+#include "passes/graph/contraction.h"
+#include "passes/graph/precision.h"
+#include "passes/graph/simplify.h"
 #include "support/overloaded.h"
 
 namespace polywell::passes {

@@ -8,8 +8,8 @@
 #include <filesystem>
 
 #include "polywell/error.h"
-#include "runtime/executable.h"
-#include "runtime/plan_file.h"
+#include "runtime/plan/executable.h"
+#include "runtime/plan/plan_file.h"
 #include "support/files.h"
 #include "support/hash.h"
 #include "tools/formats/npy.h"

@@ -1,4 +1,4 @@
-#include "runtime/matmul.h"
+#include "runtime/blas/matmul.h"
 #include "tests/runtime/arrays.h"
 
 namespace polywell::test {

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "runtime/context.h"
+#include "runtime/cuda/context.h"
 #include "tests/runtime/arrays.h"
 
 namespace polywell::test {

@@ -1,8 +1,8 @@
 #include <cstring>
 #include <random>
 
-#include "runtime/executable.h"
-#include "runtime/plan_file.h"
+#include "runtime/plan/executable.h"
+#include "runtime/plan/plan_file.h"
 #include "support/files.h"
 #include "support/hash.h"
 #include "tests/runtime/arrays.h"

@@ -2,8 +2,8 @@
 #include <set>
 
 #include "polywell/dlpack.h"
-#include "runtime/host_program.h"
-#include "runtime/layout.h"
+#include "runtime/plan/host_program.h"
+#include "runtime/plan/layout.h"
 #include "tests/runtime/arrays.h"
 
 namespace polywell::test {

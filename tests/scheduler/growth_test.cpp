@@ -4,8 +4,8 @@
 #include <gtest/gtest.h>
 
 #include "benchmarks/graph_families.h"
+#include "compiler/pipeline/pipeline.h"
 #include "frontend/graph_file.h"
-#include "scheduler/program.h"
 #include "tests/harness/harness.h"
 
 namespace polywell::test {
@@ -17,7 +17,7 @@ using benchmarks::kFamilies;
 /// The instructions of all kernels, and of the largest.
 std::pair<size_t, size_t> code_of(const std::string& text) {
   const ir::Program program =
-      scheduler::make_program(frontend::GraphFile::parse(text).trace().graph, ir::cuda_target(90));
+      compiler::make_program(frontend::GraphFile::parse(text).trace().graph, ir::cuda_target(90));
   std::pair<size_t, size_t> sizes;
   for (const ir::Kernel& kernel : program.kernels) {
     sizes = {sizes.first + kernel.values.size(), std::max(sizes.second, kernel.values.size())};

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <shared_mutex>
+#include <vector>
+
+#include "compiler/cache/single_flight.h"
+#include "compiler/cache/size_history.h"
+#include "compiler/compile.h"
+
+namespace polywell::runtime {
+class Call;
+}
+
+namespace polywell::compiler {
+
+/// The plans of one Fusion in memory. Calls share a read lock, and no lock is held while compiling.
+class PlanCache {
+ public:
+  static constexpr size_t kCapacity = 64;
+
+  PlanCache(Tracer tracer, const CompileOptions& options, Fingerprint origin = {})
+      : source_{std::move(tracer), options, origin} {}
+
+  /// The best plan for the call, which it binds. `portable` asks for one that runs on every GPU of
+  /// the architecture, and that is fixed to no size for speed; otherwise the call is located on the
+  /// target's device.
+  Plan bind(runtime::Call& call, const Target& target, bool portable);
+
+  /// From now on such calls get this variant of the schedules.
+  void prefer_variant(runtime::Call& call, const Target& target, int variant);
+
+  int64_t compilations() const { return compilations_; }
+
+ private:
+  struct Entry {
+    Plan plan;
+    Target target;
+    bool is_portable;
+    bool has_default_outputs;
+    /// False for a plan that is not at its best even for the call that it was made for, which must
+    /// not be compiled again and again.
+    bool checks_preferences;
+    std::atomic<int64_t> last_use;
+  };
+
+  static bool serves(const Entry& entry, runtime::Call& call, const Target& target, bool portable);
+  std::optional<Plan> find(runtime::Call& call, const Target& target, bool portable);
+  void warn_of_many_compilations(runtime::Call& call);
+  Compiled compile_for(runtime::Call& call, Request request);
+  Plan insert(const Compiled& compiled, runtime::Call& call, const Target& target, bool portable);
+
+  const Source source_;
+  SingleFlight<Plan> compiling_;
+  SizeHistory history_;
+  std::atomic<int64_t> compilations_ = 0;  ///< Also the clock of `last_use`.
+
+  std::shared_mutex mutex_;
+  std::vector<std::unique_ptr<Entry>> entries_;
+  /// By a hash of the call, the entry to try first.
+  std::array<std::atomic<uint8_t>, 256> hints_{};
+};
+
+}  // namespace polywell::compiler

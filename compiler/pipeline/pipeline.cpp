@@ -1,0 +1,86 @@
+#include "compiler/pipeline/pipeline.h"
+
+#include <algorithm>
+
+#include "compiler/pipeline/explanation.h"
+#include "compiler/pipeline/steps.h"
+#include "passes/graph/contraction.h"
+#include "passes/graph/precision.h"
+#include "passes/graph/simplify.h"
+#include "scheduler/cpu/split_reductions.h"
+#include "scheduler/fusion/ordering.h"
+#include "support/error.h"
+#include "support/log.h"
+
+namespace polywell::compiler {
+namespace {
+
+using namespace ir;
+using namespace scheduler;
+
+/// Settles the bits of every value, apart from the order of reductions.
+Graph optimize(const Graph& traced, bool fast_math) {
+  Graph graph = passes::simplify(passes::contract_within_ops(traced));
+  // These come after common subexpressions have merged, so that they see each value's uses.
+  graph = fast_math ? passes::contract_everywhere(passes::approximate_everywhere(graph))
+                    : passes::approximate_below_rounding(graph);
+  return passes::contract_sums(std::move(graph));
+}
+
+Program plan_program(const Graph& optimized, const Target& target, const Tuning& tuning) {
+  Program program{optimized};
+  Graph& graph = program.graph;
+  Anchors anchors = choose_anchors(graph, tuning);
+  const MemoryOrder order(graph);
+  Partition partition = fuse(graph, anchors, order, target, tuning);
+  if (target.kind == Target::Kind::Cpu) walk_by_rows(graph, partition, tuning);
+  // Ordering may add copies, and so comes before memory is assigned.
+  const std::vector<std::vector<int>> waves = order_groups(graph, anchors, partition);
+
+  write_steps(program, anchors, partition, order, waves, target, tuning);
+  program.explanation.cuts = list_cuts(graph, partition);
+  program.explanation.floor_bytes = floor_bytes(program);
+  return program;
+}
+
+bool fits(const Kernel& kernel, const Target& target) {
+  constexpr int kHelperBytes = 16;
+  return parameter_bytes(kernel) <= target.parameter_bytes &&
+         (target.kind == Target::Kind::Cpu ||
+          kernel.shared_bytes + kHelperBytes <= target.shared_per_block);
+}
+
+}  // namespace
+
+Program make_program(const Graph& graph, const Target& target, const Options& options) {
+  verify(graph);
+  Graph optimized = optimize(graph, options.fast_math);
+  Tuning tuning = tuning_for(options);
+  if (tuning.is_general) {
+    for (const Sizes::Symbol& symbol : graph.sizes.symbols())
+      optimized.sizes.let_vary(symbol.variable);
+  }
+  if (target.kind == Target::Kind::Cpu) optimized = split_reductions(optimized, target, tuning);
+
+  // Parameters, scratch space and the range of indices are known only after lowering. Smaller
+  // groups need less of each.
+  while (tuning.max_group_tensors > 0) {
+    try {
+      Program program = plan_program(optimized, target, tuning);
+      if (std::ranges::all_of(program.kernels,
+                              [&](const Kernel& kernel) { return fits(kernel, target); })) {
+        return program;
+      }
+      kScheduleLog.info("a kernel exceeds the target's limits; planning again with smaller groups");
+      tuning.max_group_tensors /= 2;
+      tuning.shared_limit /= 2;
+    } catch (const IndexOverflow&) {
+      if (tuning.max_group_code == 0) throw;
+      kScheduleLog.info("an index outgrows 64 bits; planning again with smaller groups");
+      tuning.max_group_code /= 2;
+    }
+  }
+  internal_error("no schedule fits the target's limits on parameters and shared memory");
+}
+
+}  // namespace polywell::compiler

@@ -1,0 +1,174 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/graph/ops.h"
+#include "ir/index/shape.h"
+#include "ir/index/sizes.h"
+
+namespace polywell::ir {
+
+/// A node's position in its graph. Operands come before their users.
+using NodeId = int32_t;
+
+/// The call that made a node.
+struct Origin {
+  std::string op;
+  std::string file;
+  int line = 0;
+};
+using OriginRef = std::shared_ptr<const Origin>;
+
+/// A tensor argument.
+struct Input {
+  int position;
+};
+
+/// A run-time scalar argument: 0-dim, f64 or i64.
+struct ScalarInput {
+  int position;
+};
+
+/// One element for the whole shape, or all of them in row-major order.
+struct Constant {
+  std::vector<Number> elements;
+};
+
+/// An expression over the node's axes and the sizes: its value as i64, or `value >= 0` as bool.
+struct Iota {
+  Expr value;
+};
+
+/// 32 random bits per element, as i32. The element at row-major position i is word i % 4 of
+/// Philox4x32-10, with the seed as key and the counter
+/// {low 32 bits of i / 4, higher bits of i / 4 | stream << 16, offset's low half, its high half}.
+struct Random {
+  static constexpr int kStreams = 1 << 16;
+  int stream;
+};
+
+/// A scalar op on operands of the node's own shape.
+struct Map {
+  ScalarOp op;
+  Precision precision = Precision::Full;
+};
+
+/// Every view. The element is that of operand 0 at `index`, an expression over the node's axes,
+/// wherever all of `valid` are >= 0. Elsewhere it is that of operand 1, which has the node's shape
+/// and exists only if `valid` is not empty.
+struct Reindex {
+  Index index;
+  std::vector<Expr> valid;
+};
+
+/// Operand 0 at the node's own index, except that along `axis` the position is the element of
+/// operand 1 (i32 or i64, of the node's shape). A position outside the axis is an error.
+struct Gather {
+  int axis;
+};
+
+/// Folds away the sorted `axes` of operand 0, which is no narrow float. ArgMax and ArgMin give the
+/// first row-major position among those axes, as i64, and NaN wins; the others keep the dtype.
+struct Reduce {
+  Combiner combiner;
+  std::vector<int> axes;
+  bool contracts = false;  ///< A sum may take in its operand, a product, without rounding it.
+};
+
+struct TensorType {
+  DType dtype;
+  Shape shape;
+};
+
+/// A call of a registered function, between kernels. Results are row-major.
+struct Callee {
+  std::string name;
+  std::vector<TensorType> results;
+  /// Whether it takes operands of any non-negative strides. If not, they are made row-major.
+  bool takes_strides = false;
+};
+
+/// One result of a call. The nodes of one call share `callee` and their operands.
+struct External {
+  std::shared_ptr<const Callee> callee;
+  int result = 0;
+};
+
+using Operation = std::variant<Input, ScalarInput, Constant, Iota, Random, Map, Reindex, Gather,
+                               Reduce, External>;
+
+struct Node {
+  Operation operation;
+  DType dtype;
+  Shape shape;
+  std::vector<NodeId> operands;
+  OriginRef origin;
+  std::string name;  ///< The user's name for the value, if any. Any text.
+
+  template <class Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&operation);
+  }
+  bool is(ScalarOp op) const { return as<Map>() != nullptr && as<Map>()->op == op; }
+};
+
+/// What is known of an argument's memory when compiling. Unused for a scalar.
+struct Argument {
+  NodeId node;
+  std::vector<Expr> strides;  ///< In elements.
+  int alignment = 16;         ///< Of the address, in bytes: a power of two up to 16.
+};
+
+struct Output {
+  std::string name;
+  NodeId node;
+  /// The axes from outermost to innermost in memory; empty for row-major.
+  std::vector<int> order;
+  /// Whether a strided view of an argument may be returned without a copy.
+  bool may_alias = false;
+  int alignment = 16;
+};
+
+/// Overwrites an argument with a node of its dtype and shape. Every read sees the old contents.
+struct Update {
+  int argument;
+  NodeId node;
+};
+
+/// A tensor program. Nodes never change once added; a pass builds a new graph.
+///
+/// Shapes that must agree need only be equal after `sizes.resolve`.
+struct Graph {
+  std::string name = "fusion";
+  Sizes sizes;
+  std::vector<Node> nodes;
+  std::vector<Argument> arguments;
+  std::vector<Output> outputs;
+  std::vector<Update> updates;
+
+  const Node& operator[](NodeId id) const { return nodes[id]; }
+  NodeId size() const { return static_cast<NodeId>(nodes.size()); }
+
+  /// Appends a node, which must be well formed: breaking a rule above is an internal error.
+  NodeId add(Node node);
+
+  /// Appends a row-major, aligned tensor argument or a scalar one.
+  NodeId add_input(std::string name, DType dtype, Shape shape, OriginRef origin = {});
+  NodeId add_scalar_input(std::string name, DType dtype, OriginRef origin = {});
+};
+
+/// Checks every rule above.
+void verify(const Graph& graph);
+
+/// One node a line. It holds all that a traced graph means, and no example size or source line.
+std::string to_string(const Graph& graph);
+
+/// Whether a plan computes this node before launching, given that it computes the operands. These
+/// are the 0-dim scalar inputs, constants and iotas, and ops marked kOnHost that take f64 or i64
+/// and give f64, i64 or (a cast) f32. Casts to i64, and powers of i64, stay on the device.
+bool is_host_value(const Graph& graph, const Node& node);
+
+}  // namespace polywell::ir

@@ -1,0 +1,217 @@
+#include "passes/lower/tile.h"
+
+#include <algorithm>
+
+#include "passes/graph/constants.h"
+#include "support/error.h"
+
+namespace polywell::passes {
+
+using namespace ir;
+using Kind = LoopNest::Value::Kind;
+
+Tile::Tile(Context& context, const LoopNest& nest, const Layout& layout)
+    : context_(context),
+      b_(context.builder),
+      nest_(nest),
+      at_(context, nest, layout),
+      known_(nest.values.size(), std::vector<ValueId>(layout.count(Level::Unroll), -1)) {
+  for (const AxisSet axes : varying_axes(nest)) dimensions_.push_back(at_.dimensions_of(axes));
+}
+
+ValueId Tile::value(int id, Copy copy) {
+  copy = at_.restrict(copy, dimensions_[id]);
+  if (known_[id][copy] < 0 || !b_.in_scope(known_[id][copy])) define(id, copy, compute(id, copy));
+  return known_[id][copy];
+}
+
+void Tile::define(int id, Copy copy, ValueId result) {
+  copy = at_.restrict(copy, dimensions_[id]);
+  known_[id][copy] = result;
+  if (nest_[id].node < 0) return;
+  const Node& node = context_.program.graph[nest_[id].node];
+  std::string name = node.name.empty() && nest_[id].kind == Kind::Load ? "loaded" : node.name;
+  const std::vector<Copy> copies = copies_of(id);
+  if (!name.empty() && copies.size() > 1) {
+    name += fmt::format("_{}", std::ranges::find(copies, copy) - copies.begin());
+  }
+  b_.label(result, name, node.origin);
+}
+
+Expr Tile::instantiate(const Expr& expr, Copy copy, std::optional<int> lane) {
+  const Expr result = substitute(expr, [&](const Atom& variable) -> std::optional<Expr> {
+    if (variable.kind != Atom::Kind::Axis || variable.number >= IndexCode::kFirstValue) {
+      return {};
+    }
+    if (variable.number < LoopNest::kFirstPosition) return at_.axis(variable.number, copy);
+    const ValueId position = value(variable.number - LoopNest::kFirstPosition, copy);
+    return context_.indices.variable(b_.extract(position, lane.value_or(0), 1), variable.left);
+  });
+  return lane ? at_lane(result, *lane) : result;
+}
+
+Mask Tile::instantiate(const Mask& mask, Copy copy, std::optional<int> lane) {
+  Mask result;
+  for (const Expr& condition : mask) result.push_back(instantiate(condition, copy, lane));
+  return result;
+}
+
+Mask Tile::mask_of(int id, Copy copy, std::optional<int> lane) {
+  Mask mask = instantiate(nest_[id].mask, copy, lane);
+  DimensionSet dimensions = dimensions_[id];
+  if (nest_[id].kind == Kind::Position ||
+      std::ranges::count(context_.written, nest_[id].buffer) > 0) {
+    // Along a dimension without axes, only the thread that may overwrite an element reads it, and
+    // so only that thread's positions mean anything.
+    dimensions |= at_.dimensions_of(Span::Full) & ~at_.dimensions_of(~AxisSet{0});
+  }
+  for (const Expr& bound : at_.bounds(dimensions, copy)) {
+    mask.push_back(lane ? at_lane(bound, *lane) : bound);
+  }
+  return mask;
+}
+
+bool Tile::gathers_by_lane(const Value& user, Copy copy) {
+  return std::ranges::any_of(user.operands, [&](int operand) {
+    return nest_[operand].kind == Kind::Position && b_.type(value(operand, copy)).lanes > 1;
+  });
+}
+
+ValueId Tile::by_lanes(const Value& user, Copy copy,
+                       const std::function<ValueId(std::optional<int>)>& emit_lanes) {
+  if (!gathers_by_lane(user, copy)) return emit_lanes(std::nullopt);
+  std::vector<ValueId> lanes;
+  for (int lane = 0; lane < at_.lanes(); ++lane) lanes.push_back(emit_lanes(lane));
+  return b_.pack(std::move(lanes));
+}
+
+ValueId Tile::lanes_of(const Expr& expr) {
+  const Expr lane = lane_variable(at_.lanes());
+  if (!expr.uses(lane)) return context_.indices.lower(expr);
+  const Expr first = at_lane(expr, 0);
+  const bool is_ramp =
+      (at_lane(expr, 1) - first).constant() && expr == first + lane * (at_lane(expr, 1) - first);
+  std::vector<ValueId> lanes;
+  for (int k = 0; k < at_.lanes(); ++k) {
+    lanes.push_back(context_.indices.lower(at_lane(expr, k) - (is_ramp ? first : 0)));
+  }
+  const ValueId vector = b_.pack(std::move(lanes));
+  if (!is_ramp) return vector;
+  // Lowered only to record its magnitude: the last lane must fit the index type too.
+  context_.indices.lower(at_lane(expr, at_.lanes() - 1));
+  return b_.map(ScalarOp::Add, {context_.indices.lower(first), vector});
+}
+
+std::optional<ValueId> Tile::test(const Mask& mask) {
+  Mask uniform;
+  std::vector<ValueId> by_lane;
+  for (const Expr& condition : mask) {
+    if (provably_nonnegative(condition)) continue;
+    if (const std::optional<Expr> shared = for_all_lanes(condition, at_.lanes())) {
+      uniform.push_back(*shared);
+    } else {
+      const Expr first = at_lane(condition, 0);
+      const ValueId needed = lanes_of(first - condition);
+      by_lane.push_back(b_.map(ScalarOp::Le, {needed, context_.indices.lower(first)}));
+    }
+  }
+  if (uniform.empty() && by_lane.empty()) return std::nullopt;
+  ValueId all = context_.indices.test(uniform);
+  for (const ValueId one : by_lane) all = b_.map(ScalarOp::And, {all, one});
+  return all;
+}
+
+ValueId Tile::compute(int id, Copy copy) {
+  const Value& wanted = nest_[id];
+  switch (wanted.kind) {
+    case Kind::Constant: return b_.constant(wanted.number);
+    case Kind::Host: {
+      const Graph& graph = context_.program.graph;
+      if (const std::optional<Number> number = evaluate_constant(graph, wanted.node)) {
+        return b_.constant(*number);
+      }
+      NodeId named = wanted.node;
+      while (graph[named].name.empty() && graph[named].operands.size() == 1) {
+        named = graph[named].operands[0];
+      }
+      return b_.parameter(
+          {graph[named].name.empty() ? "scalar" : graph[named].name, {wanted.dtype}},
+          HostValue{wanted.node});
+    }
+    case Kind::Iota:
+      return b_.cast(by_lanes(wanted, copy,
+                              [&](std::optional<int> lane) {
+                                return lanes_of(instantiate(wanted.expr, copy, lane));
+                              }),
+                     i64);
+    case Kind::Test:
+      return by_lanes(wanted, copy, [&](std::optional<int> lane) {
+        const std::optional<ValueId> holds = test(instantiate(wanted.mask, copy, lane));
+        return holds ? *holds : b_.constant(Number::of(boolean, 1));
+      });
+    case Kind::Random: return compute_random(wanted, copy);
+    case Kind::Load: return load(id, copy);
+    case Kind::Lookup: return look_up(wanted, copy);
+    case Kind::Position: return compute_position(id, copy);
+    case Kind::Map: return compute_map(wanted, copy);
+    case Kind::Reduce: break;
+  }
+  internal_error("a reduction is used before its sweep has ended");
+}
+
+ValueId Tile::compute_map(const Value& map, Copy copy) {
+  std::vector<ValueId> operands;
+  for (const int operand : map.operands) operands.push_back(value(operand, copy));
+  if (map.op == ScalarOp::Cast) return b_.cast(operands[0], map.dtype);
+  if (map.op != ScalarOp::Bitcast) return b_.map(map.op, std::move(operands), map.precision);
+  return b_.emit({.opcode = Opcode::Map,
+                  .type = {map.dtype, b_.type(operands[0]).lanes},
+                  .operands = operands,
+                  .op = map.op});
+}
+
+ValueId Tile::compute_random(const Value& random, Copy copy) {
+  constexpr int kWords = 4;
+  const ValueId state =
+      b_.parameter({"random", {i64, 1, Memory::ReadOnly}, 0, true}, RandomState{});
+  const auto word_at = [&](const Expr& position) {
+    const ValueId words =
+        b_.emit(Opcode::Philox, {i32, kWords}, {state, context_.indices.lower(position / kWords)},
+                random.immediate);
+    const Expr word = position % kWords;
+    if (word.constant()) return b_.extract(words, word.offset(), 1);
+    ValueId chosen = b_.extract(words, 0, 1);
+    for (int k = 1; k < kWords; ++k) {
+      chosen = b_.map(ScalarOp::Where,
+                      {context_.indices.test({word - k}), b_.extract(words, k, 1), chosen});
+    }
+    return chosen;
+  };
+  const bool varies = gathers_by_lane(random, copy) ||
+                      instantiate(random.expr, copy).uses(lane_variable(at_.lanes()));
+  std::vector<ValueId> lanes;
+  for (int lane = 0; lane < (varies ? at_.lanes() : 1); ++lane) {
+    lanes.push_back(word_at(instantiate(random.expr, copy, lane)));
+  }
+  return b_.pack(std::move(lanes));
+}
+
+ValueId Tile::compute_position(int id, Copy copy) {
+  const Value& position = nest_[id];
+  const ValueId given = b_.cast(value(position.operands[0], copy), i64);
+  const ValueId zero = b_.constant(Number::of(i64, 0));
+  const ValueId size = b_.cast(context_.indices.lower(position.expr), i64);
+  const ValueId inside = b_.map(
+      ScalarOp::And, {b_.map(ScalarOp::Le, {zero, given}), b_.map(ScalarOp::Lt, {given, size})});
+  const ValueId matters = by_lanes(position, copy, [&](std::optional<int> lane) {
+    const std::optional<ValueId> holds = test(mask_of(id, copy, lane));
+    return holds ? *holds : b_.constant(Number::of(boolean, 1));
+  });
+  const ValueId is_bad = b_.map(ScalarOp::And, {matters, b_.map(ScalarOp::Not, {inside})});
+  const ValueId flag = b_.parameter({"error_flag", {i32, 1, Memory::Global}}, ErrorFlag{});
+  b_.perform(Opcode::ReportError, {flag, b_.fold(ScalarOp::Or, is_bad)}, position.immediate);
+  return b_.label(b_.cast(b_.map(ScalarOp::Where, {inside, given, zero}), b_.index_type()),
+                  "position");
+}
+
+}  // namespace polywell::passes

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "passes/lower/coordinates.h"
+
+namespace polywell::passes {
+
+/// The part of a loop nest that one thread holds at one time. Values are emitted on demand, as
+/// vectors where they vary along the lanes and once for all the copies that agree on them.
+class Tile {
+ public:
+  Tile(Context& context, const ir::LoopNest& nest, const ir::Layout& layout);
+
+  Coordinates& coordinates() { return at_; }
+
+  /// The copies in which a value of the nest differs.
+  std::vector<Copy> copies_of(int value) const { return at_.copies(dimensions_[value]); }
+  DimensionSet dimensions_of(int value) const { return dimensions_[value]; }
+
+  ir::ValueId value(int value, Copy copy);
+
+  /// Supplies a value that comes from elsewhere: a reduction, or a load that was staged.
+  void define(int value, Copy copy, ir::ValueId id);
+
+  /// Emits a load anew, at the current coordinates.
+  ir::ValueId load(int value, Copy copy);
+
+  /// Starts to copy a load into a slot of shared memory, asynchronously where that is possible.
+  void load_into(int value, Copy copy, ir::ValueId array, const ir::Expr& slot,
+                 const ir::Expr& slots);
+
+  void look_ahead(const ir::Lookahead& ahead);
+
+  void store(const ir::LoopNest::Store& store, Copy copy, ir::ValueId value);
+
+  /// For each lane or for all, whether the conditions hold; nothing if they always do.
+  std::optional<ir::ValueId> test(const ir::Mask& mask);
+
+ private:
+  using Value = ir::LoopNest::Value;
+
+  ir::ValueId compute(int id, Copy copy);
+  ir::ValueId compute_map(const Value& value, Copy copy);
+  ir::ValueId compute_random(const Value& value, Copy copy);
+  ir::ValueId compute_position(int id, Copy copy);
+  ir::ValueId lanes_of(const ir::Expr& expr);
+  ir::ValueId look_up(const Value& value, Copy copy);
+  ir::ValueId load_piece(ir::ValueId pointer, const Piece& piece);
+  ir::ValueId load_pieces(ir::ValueId pointer, const std::vector<Piece>& pieces);
+  std::vector<ir::ValueId> lane_range(const Piece& piece);
+  ir::ValueId reverse(ir::ValueId vector);
+
+  /// An expression of the nest at this thread's coordinates. `lane` picks one, which is needed if
+  /// the expression uses gathered positions that differ between lanes.
+  ir::Expr instantiate(const ir::Expr& expr, Copy copy, std::optional<int> lane = {});
+  ir::Mask instantiate(const ir::Mask& mask, Copy copy, std::optional<int> lane = {});
+  bool gathers_by_lane(const Value& value, Copy copy);
+
+  /// The result of `emit_lanes` for all lanes at once if that is possible, else lane by lane.
+  ir::ValueId by_lanes(const Value& value, Copy copy,
+                       const std::function<ir::ValueId(std::optional<int>)>& emit_lanes);
+
+  ir::Mask mask_of(int id, Copy copy, std::optional<int> lane);
+  std::vector<Piece> pieces_of(int id, Copy copy, std::optional<int> lane);
+
+  Context& context_;
+  KernelBuilder& b_;
+  const ir::LoopNest& nest_;
+  Coordinates at_;
+  std::vector<DimensionSet> dimensions_;
+  std::vector<std::vector<ir::ValueId>> known_;  ///< By value and copy.
+};
+
+}  // namespace polywell::passes

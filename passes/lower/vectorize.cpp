@@ -1,0 +1,125 @@
+#include "passes/lower/vectorize.h"
+
+#include <algorithm>
+
+#include "passes/nest/access.h"
+
+namespace polywell::passes {
+namespace {
+
+using namespace ir;
+
+constexpr int kLaneAxis = LoopNest::kFirstPosition - 1;
+
+std::optional<Piece> make_piece(const Expr& offset, const Mask& mask, int first, int lanes,
+                                bool must_align) {
+  const Expr lane = lane_variable(lanes);
+  const Expr own = at_lane(offset, first + lane);
+  Piece piece{first, lanes, own};
+  if (lanes > 1) {
+    const std::optional<Expr> stride = stride_along(own, kLaneAxis);
+    if (stride != Expr(1) && stride != Expr(-1)) return std::nullopt;
+    piece.reversed = stride != Expr(1);
+    piece.offset = at_lane(own, piece.reversed ? lanes - 1 : 0);
+    if (must_align && piece.offset % lanes != 0) return std::nullopt;
+  }
+  for (const Expr& whole : mask) {
+    const Expr condition = at_lane(whole, first + lane);
+    if (provably_nonnegative(condition)) continue;
+    if (const std::optional<Expr> uniform = for_all_lanes(condition, lanes)) {
+      piece.mask.push_back(*uniform);
+      continue;
+    }
+    const std::optional<Expr> slope = stride_along(condition, kLaneAxis);
+    const Expr at_first = at_lane(condition, 0);
+    if (slope == Expr(1) && !piece.reversed) {
+      piece.begin = piece.begin ? max(*piece.begin, -at_first) : -at_first;
+    } else if (slope == Expr(-1) && !piece.reversed) {
+      piece.end = piece.end ? min(*piece.end, at_first + 1) : at_first + 1;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return piece;
+}
+
+std::optional<Piece> make_window(const Expr& offset, const Mask& mask, int first, int lanes,
+                                 AccessLimits limits) {
+  Piece piece{first, lanes};
+  Mask by_lane;
+  for (const Expr& whole : mask) {
+    const Expr condition = at_lane(whole, first + lane_variable(lanes));
+    if (const std::optional<Expr> uniform = for_all_lanes(condition, lanes)) {
+      if (!provably_nonnegative(*uniform)) piece.mask.push_back(*uniform);
+    } else {
+      by_lane.push_back(condition);
+    }
+  }
+  std::optional<Expr> origin;
+  std::vector<int64_t> distances(lanes);
+  for (int lane = 0; lane < lanes; ++lane) {
+    const auto holds = [&](const Expr& test) { return provably_nonnegative(at_lane(test, lane)); };
+    const auto fails = [&](const Expr& test) { return holds(-1 - test); };
+    if (std::ranges::any_of(by_lane, fails)) continue;
+    const Expr own = at_lane(offset, first + lane);
+    origin = origin.value_or(own);
+    const std::optional<int64_t> distance = (own - *origin).constant();
+    if (!distance || !std::ranges::all_of(by_lane, holds)) return std::nullopt;
+    distances[lane] = *distance;
+  }
+  const auto [least, most] = std::ranges::minmax(distances);
+  // Any sparser, and most of what moves would be waste.
+  constexpr int kSparsest = 4;
+  const int widest = std::min({limits.max_window, limits.max_lanes, kSparsest * lanes});
+  for (piece.window = 1; origin && piece.window <= widest; piece.window *= 2) {
+    const std::optional<int64_t> start = (*origin % piece.window).constant();
+    if (!start || *start + least < 0 || *start + most >= piece.window) continue;
+    piece.offset = *origin - *start;
+    for (const int64_t distance : distances) piece.picks.push_back(*start + distance);
+    return piece;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Expr lane_variable(int lanes) { return Expr::axis(kLaneAxis, lanes); }
+
+Expr at_lane(const Expr& expr, const Expr& lane) {
+  return substitute(expr, [&](const Atom& variable) -> std::optional<Expr> {
+    const bool is_lane = variable.kind == Atom::Kind::Axis && variable.number == kLaneAxis;
+    return is_lane && Expr::axis(kLaneAxis, variable.left) != lane ? std::optional(lane)
+                                                                   : std::nullopt;
+  });
+}
+
+std::optional<Expr> for_all_lanes(const Expr& condition, int lanes) {
+  const Expr lane = lane_variable(lanes);
+  if (!condition.uses(lane)) return condition;
+  // The sign survives a floor division, and if the lane does not, any lane can speak for all.
+  if ((condition / lanes).uses(lane)) return std::nullopt;
+  return at_lane(condition, 0);
+}
+
+std::vector<Piece> split_access(const Expr& offset, const Mask& mask, int lanes,
+                                AccessLimits limits) {
+  const auto is_uniform = [&](const Expr& condition) {
+    return for_all_lanes(condition, lanes).has_value();
+  };
+  if (!offset.uses(lane_variable(lanes)) && std::ranges::all_of(mask, is_uniform)) lanes = 1;
+  for (int width = lanes;; width /= 2) {
+    std::vector<Piece> pieces;
+    for (int first = 0; first < lanes; first += width) {
+      std::optional<Piece> piece;
+      if (width <= limits.max_lanes) {
+        piece = make_piece(offset, mask, first, width, limits.must_align);
+      }
+      if (!piece && limits.max_window > 0) piece = make_window(offset, mask, first, width, limits);
+      if (!piece) break;
+      pieces.push_back(*std::move(piece));
+    }
+    if (std::ssize(pieces) * width == lanes) return pieces;
+  }
+}
+
+}  // namespace polywell::passes

@@ -1,0 +1,181 @@
+#include "runtime/plan/plan_file.h"
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <type_traits>
+
+#include "support/error.h"
+#include "support/hash.h"
+
+namespace polywell::runtime {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "plan files are little-endian");
+
+struct Header {
+  uint32_t format = kPlanFormat;
+  uint64_t body_bytes = 0;
+  Fingerprint checksum;
+};
+
+// The fields of each record in the file's order, for reading and writing alike.
+// clang-format off
+void fields(auto& io, Header& x) { io(x.format, x.body_bytes, x.checksum.high, x.checksum.low); }
+void fields(auto& io, PlanData& x) {
+  io(x.name, x.target, x.machine, x.inputs, x.output_names, x.graph_text, x.programs);
+}
+void fields(auto& io, Target& x) {
+  io(x.sm, x.processors, x.threads_per_sm, x.shared_per_sm, x.shared_per_block, x.parameter_bytes,
+     x.cooperative, x.clusters);
+}
+void fields(auto& io, InputInfo& x) { io(x.name, x.example, x.is_updated); }
+void fields(auto& io, Argument& x) {
+  io(x.kind, x.view.dtype, x.view.sizes, x.view.strides, x.view.data, x.real, x.integer);
+}
+void fields(auto& io, Program& x) {
+  io(x.parameters, x.code, x.guards, x.buffers, x.outputs, x.kernels, x.steps, x.workspace_bytes,
+     x.semaphore_slots, x.draws_random, x.errors, x.report);
+}
+void fields(auto& io, Parameter& x) { io(x.dtype, x.rank, x.alignment); }
+void fields(auto& io, HostInstruction& x) { io(x.op, x.a, x.b); }
+void fields(auto& io, Guard& x) {
+  io(x.left, x.relation, x.right, x.required, x.subject, x.reason);
+}
+void fields(auto& io, Buffer& x) { io(x.kind, x.position); }
+void fields(auto& io, Place& x) { io(x.buffer, x.dtype, x.offset, x.sizes, x.strides); }
+void fields(auto& io, Output& x) { io(x.place, x.alignment); }
+void fields(auto& io, Kernel& x) {
+  io(x.info, x.static_shared_bytes, x.local_bytes, x.parameter_offsets, x.parameter_bytes, x.code,
+     x.ptx, x.listings);
+}
+void fields(auto& io, LaunchInfo& x) {
+  io(x.name, x.scheduler, x.summary, x.threads, x.cluster, x.cooperative, x.registers,
+     x.spill_bytes, x.shared_bytes);
+}
+void fields(auto& io, Listing& x) { io(x.stage, x.text); }
+void fields(auto& io, Launch& x) { io(x.kernel, x.blocks, x.work, x.slots); }
+void fields(auto& io, Slot& x) { io(x.kind, x.offset, x.source); }
+void fields(auto& io, Callout& x) { io(x.callee, x.operands, x.results); }
+void fields(auto& io, Report& x) {
+  io(x.code, x.groups, x.group_bytes, x.cuts, x.assumptions, x.floor_bytes, x.dot, x.listings);
+}
+void fields(auto& io, Explanation::Group& x) { io(x.step, x.schedule, x.ops, x.reads, x.writes); }
+void fields(auto& io, Explanation::Cut& x) { io(x.value, x.reason); }
+// clang-format on
+
+class Writer {
+ public:
+  void operator()(const auto&... values) { (write(values), ...); }
+
+  std::string bytes;
+
+ private:
+  template <class Value>
+  void write(const Value& value) {
+    if constexpr (std::is_scalar_v<Value>) {
+      const auto raw = std::bit_cast<std::array<char, sizeof(Value)>>(value);
+      bytes.append(raw.data(), raw.size());
+    } else if constexpr (std::is_same_v<Value, std::string>) {
+      write(static_cast<uint32_t>(value.size()));
+      bytes += value;
+    } else if constexpr (std::is_same_v<Value, Step>) {
+      write(static_cast<uint8_t>(value.index()));
+      std::visit(*this, value);
+    } else if constexpr (requires { value.begin(); }) {
+      write(static_cast<uint32_t>(value.size()));
+      for (const auto& item : value) write(item);
+    } else {
+      fields(*this, const_cast<Value&>(value));
+    }
+  }
+};
+
+class Reader {
+ public:
+  Reader(std::string_view bytes, std::string_view path) : rest_(bytes), path_(path) {}
+
+  void operator()(auto&... values) { (read(values), ...); }
+
+  std::string_view rest() const { return rest_; }
+
+ private:
+  std::string_view take(size_t count) {
+    if (count > rest_.size()) fail("{}: the plan is truncated", path_);
+    const std::string_view taken = rest_.substr(0, count);
+    rest_.remove_prefix(count);
+    return taken;
+  }
+
+  template <class Value>
+  Value next() {
+    Value value = blank<Value>();
+    read(value);
+    return value;
+  }
+
+  template <class Value>
+  static Value blank() {
+    if constexpr (std::is_same_v<Value, InputInfo>) {
+      return {.example = 0};
+    } else {
+      return {};
+    }
+  }
+
+  template <class Value>
+  void read(Value& value) {
+    if constexpr (std::is_scalar_v<Value>) {
+      std::memcpy(static_cast<void*>(&value), take(sizeof(Value)).data(), sizeof(Value));
+    } else if constexpr (requires { value.begin(); }) {
+      // Growing item by item keeps a false count from claiming memory.
+      for (auto count = next<uint32_t>(); count > 0; --count) {
+        value.push_back(next<std::remove_cvref_t<decltype(*value.begin())>>());
+      }
+    } else {
+      fields(*this, value);
+    }
+  }
+  void read(bool& value) { value = next<uint8_t>() != 0; }
+  void read(std::string& text) { text = take(next<uint32_t>()); }
+  void read(Step& step) { step = next<bool>() ? Step(next<Callout>()) : Step(next<Launch>()); }
+
+  std::string_view rest_;
+  std::string_view path_;
+};
+
+}  // namespace
+
+std::string serialize(const PlanData& plan) {
+  Writer body;
+  body(plan);
+  Writer file{std::string(kPlanMagic)};
+  file(Header{.body_bytes = body.bytes.size(), .checksum = fingerprint(body.bytes)});
+  return file.bytes + body.bytes;
+}
+
+PlanData deserialize(std::string_view bytes, std::string_view path) {
+  if (!bytes.starts_with(kPlanMagic)) fail("{}: not a Polywell plan", path);
+  Reader reader(bytes.substr(kPlanMagic.size()), path);
+  Header header;
+  reader(header);
+  if (header.format != kPlanFormat) {
+    fail("{}: the plan has {} format, {}, than this Polywell reads, {}; compile it again", path,
+         header.format > kPlanFormat ? "a newer" : "an older", header.format, kPlanFormat);
+  }
+  if (reader.rest().size() < header.body_bytes) {
+    fail("{}: the plan is truncated: {} of its bytes are missing", path,
+         header.body_bytes - reader.rest().size());
+  }
+  if (fingerprint(reader.rest()) != header.checksum) {
+    fail("{}: the plan is damaged: its checksum does not match", path);
+  }
+  PlanData plan;
+  reader(plan);
+  if (!reader.rest().empty() || !is_well_formed(plan)) {
+    fail("{}: the plan is damaged: its parts do not fit together", path);
+  }
+  return plan;
+}
+
+}  // namespace polywell::runtime

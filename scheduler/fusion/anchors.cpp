@@ -1,0 +1,273 @@
+#include "scheduler/fusion/anchors.h"
+
+#include <algorithm>
+#include <map>
+
+#include "passes/graph/constants.h"
+#include "passes/graph/rewrite.h"
+#include "passes/nest/access.h"
+#include "passes/nest/build.h"
+#include "scheduler/cost/code_size.h"
+
+namespace polywell::scheduler {
+namespace {
+
+using namespace ir;
+
+/// Up to this many ops, computing a value again costs less than a trip through memory.
+constexpr int kCheapOps = 32;
+constexpr int kCostlyOp = 8;
+
+std::vector<Expr> memory_strides(const Graph& graph, NodeId id) {
+  const Input* input = graph[id].as<Input>();
+  return input != nullptr ? graph.arguments[input->position].strides
+                          : row_major_strides(graph[id].shape);
+}
+
+/// Looks through one view, if it amounts to strides that are not negative.
+std::optional<StridedView> as_strides(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const Reindex* view = node.as<Reindex>();
+  if (view != nullptr && !view->valid.empty()) return std::nullopt;
+  StridedView result{view != nullptr ? node.operands[0] : id};
+  const Index own = identity_index(node.shape);
+  const Expr offset = dot(view != nullptr ? view->index : own, memory_strides(graph, result.base));
+  for (int axis = 0; axis < std::ssize(own); ++axis) {
+    const std::optional<Expr> stride = passes::stride_along(offset, axis);
+    if (!stride || !provably_nonnegative(*stride)) return std::nullopt;
+    result.strides.push_back(node.shape[axis] == 1 ? row_major_strides(node.shape)[axis] : *stride);
+  }
+  result.offset = offset - dot(own, result.strides);
+  return result;
+}
+
+std::optional<StridedView> acceptable_view(const Graph& graph, const Callee& callee, NodeId id) {
+  std::optional<StridedView> view = as_strides(graph, id);
+  if (!view || graph[view->base].shape.empty() != graph[id].shape.empty()) return std::nullopt;
+  const bool fits = callee.takes_strides || view->strides == row_major_strides(graph[id].shape);
+  return fits ? view : std::nullopt;
+}
+
+/// A view or a widening cast is never worth storing: its operand is no larger.
+bool is_transparent(const Graph& graph, const Node& node) {
+  if (node.as<Reindex>() != nullptr) return node.operands.size() == 1;
+  return node.is(ScalarOp::Cast) && passes::is_lossless(graph[node.operands[0]].dtype, node.dtype);
+}
+
+void copy_call_operands(Graph& graph) {
+  if (std::ranges::none_of(graph.nodes, [](const Node& node) { return node.as<External>(); })) {
+    return;
+  }
+  std::map<NodeId, NodeId> copies;
+  graph = passes::rewrite(graph, [&](Graph& result, Node node, NodeId) {
+    for (NodeId& operand : node.operands) {
+      const External* call = node.as<External>();
+      if (call == nullptr) break;
+      if (result[operand].as<ScalarInput>() != nullptr ||
+          !acceptable_view(result, *call->callee, operand)) {
+        const auto [copy, is_new] = copies.try_emplace(operand);
+        if (is_new) copy->second = add_copy(result, operand);
+        operand = copy->second;
+      }
+    }
+    return result.add(std::move(node));
+  });
+}
+
+/// What computing a node from memory takes. Shared operands count once for each path to them.
+struct Tree {
+  int ops = 0;
+  int nodes = 0;
+  int code = 0;
+  std::vector<NodeId> sources;
+};
+
+class AnchorChooser {
+ public:
+  AnchorChooser(Graph& graph, const Tuning& tuning) : graph_(graph), tuning_(tuning) {}
+
+  Anchors choose() {
+    copy_call_operands(graph_);
+    anchors_.is_host = passes::find_host_values(graph_);
+    anchors_.is_anchor = anchors_.is_result = anchors_.is_row_major =
+        std::vector<bool>(graph_.size());
+    mark_call_operands();
+    const std::vector<int> uses = count_uses_through_views();
+    for (NodeId id = 0; id < graph_.size(); ++id) visit(id, uses[id]);
+
+    for (Output& output : graph_.outputs) {
+      anchors_.aliases.push_back(alias_for(output));
+      if (!anchors_.aliases.back()) anchors_.aliases.back() = claim_call_result(output);
+      if (!anchors_.aliases.back()) output.node = make_result(output.node, uses);
+    }
+    for (Update& update : graph_.updates) {
+      if (update.node == graph_.arguments[update.argument].node) continue;
+      update.node = make_result(update.node, uses);
+    }
+    return std::move(anchors_);
+  }
+
+ private:
+  void mark_call_operands() {
+    for (const Node& node : graph_.nodes) {
+      const External* call = node.as<External>();
+      if (call == nullptr) continue;
+      for (const NodeId operand : node.operands) {
+        const NodeId base = operand_view(graph_, *call->callee, operand).base;
+        anchors_.is_row_major[base] = true;
+        anchors_.is_host[base] = false;
+      }
+    }
+  }
+
+  std::vector<int> count_uses_through_views() {
+    std::vector<int> uses = passes::count_uses(graph_);
+    ends_op_.resize(uses.size());
+    for (NodeId id = graph_.size(); id-- > 0;) {
+      const Node& node = graph_[id];
+      if (is_transparent(graph_, node)) uses[node.operands[0]] += std::max(uses[id] - 1, 0);
+      // A square reads its operand once.
+      if (node.is(ScalarOp::Mul) && node.operands[0] == node.operands[1]) {
+        --uses[node.operands[0]];
+      }
+      for (const NodeId operand : node.operands) {
+        if (graph_[operand].origin != node.origin) ends_op_[operand] = true;
+      }
+    }
+    return uses;
+  }
+
+  int64_t bytes_read(const Tree& tree) const {
+    int64_t bytes = 0;
+    for (const NodeId source : tree.sources) bytes += example_bytes(graph_, source);
+    return bytes;
+  }
+
+  Tree tree_of(const Node& node) const {
+    Tree tree{.nodes = 1, .code = code_size(node)};
+    if (const Map* map = node.as<Map>()) tree.ops = info(map->op).is(kCostly) ? kCostlyOp : 1;
+    if (node.as<Gather>() != nullptr) tree.ops = kCostlyOp;
+    if (node.as<Random>() != nullptr) tree.ops = kCheapOps + 1;
+    for (const NodeId operand : node.operands) {
+      tree.ops += trees_[operand].ops;
+      tree.nodes += trees_[operand].nodes;
+      tree.code += trees_[operand].code;
+      std::vector<NodeId> sources;
+      std::ranges::set_union(tree.sources, trees_[operand].sources, std::back_inserter(sources));
+      tree.sources = std::move(sources);
+    }
+    return tree;
+  }
+
+  bool should_anchor(NodeId id, const Tree& tree, int uses) const {
+    const Node& node = graph_[id];
+    if (node.as<Reduce>() != nullptr || node.as<External>() != nullptr ||
+        anchors_.is_row_major[id]) {
+      return true;
+    }
+    if (node.as<Constant>() != nullptr) return false;
+    // Small enough that any node, with up to three such operands, still fits a group.
+    if (tree.code > tuning_.max_group_code / 4 ||
+        std::ssize(tree.sources) > tuning_.max_group_tensors / 3) {
+      return true;
+    }
+    if (draw(tuning_.seed, id, 100) < tuning_.random_cuts) return true;
+    if (!tuning_.fuse) return ends_op_[id] && !tree.sources.empty() && tree.ops > 0;
+    if (uses <= 1 || is_transparent(graph_, node)) return false;
+    // Stored, it is written once and read for each use, in place of reading its sources again.
+    return tree.ops > kCheapOps || tree.nodes > 2 * kCheapOps ||
+           bytes_read(tree) * (uses - 1) > example_bytes(graph_, id) * (uses + 1);
+  }
+
+  void visit(NodeId id, int uses) {
+    const Node& node = graph_[id];
+    if (anchors_.is_host[id]) {
+      trees_.emplace_back();
+      return;
+    }
+    Tree tree = tree_of(node);
+    const bool is_input = node.as<Input>() != nullptr;
+    anchors_.is_anchor[id] = !is_input && should_anchor(id, tree, uses);
+    trees_.push_back(is_input || anchors_.is_anchor[id] ? Tree{.code = kLoadCode, .sources = {id}}
+                                                        : std::move(tree));
+  }
+
+  std::optional<StridedView> alias_for(const Output& output) const {
+    std::optional<StridedView> view =
+        output.may_alias ? as_strides(graph_, output.node) : std::nullopt;
+    const Input* input = view ? graph_[view->base].as<Input>() : nullptr;
+    if (input == nullptr ||
+        std::ranges::count(graph_.updates, input->position, &Update::argument) > 0) {
+      return std::nullopt;
+    }
+    return view;
+  }
+
+  /// A call can write straight into an output that only reshapes its result.
+  std::optional<StridedView> claim_call_result(const Output& output) {
+    std::optional<StridedView> view = as_strides(graph_, output.node);
+    const Shape& shape = graph_[output.node].shape;
+    if (!view || graph_[view->base].as<External>() == nullptr || anchors_.is_result[view->base] ||
+        !output.order.empty() || view->strides != row_major_strides(shape) ||
+        product(shape) != product(graph_[view->base].shape)) {
+      return std::nullopt;
+    }
+    anchors_.is_result[view->base] = true;
+    return view;
+  }
+
+  /// A result that is cheap to compute gets a copy as its anchor, so that its other users need not
+  /// wait for it. So does one that is in memory already.
+  NodeId make_result(NodeId id, const std::vector<int>& uses) {
+    const Node& node = graph_[id];
+    const bool needs_copy = node.as<External>() != nullptr || node.as<Input>() != nullptr ||
+                            (!anchors_.is_anchor[id] && (uses[id] > 1 || anchors_.is_host[id]));
+    if (needs_copy) {
+      anchors_.add_result();
+      return add_copy(graph_, id);
+    }
+    anchors_.is_anchor[id] = true;
+    anchors_.is_result[id] = true;
+    return id;
+  }
+
+  Graph& graph_;
+  const Tuning& tuning_;
+  Anchors anchors_;
+  std::vector<Tree> trees_;
+  std::vector<bool> ends_op_;
+};
+
+}  // namespace
+
+void Anchors::add_result() {
+  is_anchor.push_back(true);
+  is_result.push_back(true);
+  is_host.push_back(false);
+  is_row_major.push_back(false);
+}
+
+NodeId add_copy(Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  return graph.add({Map{ScalarOp::Cast}, node.dtype, node.shape, {id}, node.origin, node.name});
+}
+
+Anchors choose_anchors(Graph& graph, const Tuning& tuning) {
+  return AnchorChooser(graph, tuning).choose();
+}
+
+StridedView operand_view(const Graph& graph, const Callee& callee, NodeId operand) {
+  return *acceptable_view(graph, callee, operand);
+}
+
+int64_t example_elements(const Graph& graph, NodeId id) {
+  int64_t elements = 1;
+  for (const Expr& size : graph[id].shape) elements *= graph.sizes.example(size);
+  return elements;
+}
+
+int64_t example_bytes(const Graph& graph, NodeId id) {
+  return example_elements(graph, id) * size_of(graph[id].dtype);
+}
+
+}  // namespace polywell::scheduler

@@ -1,0 +1,46 @@
+#pragma once
+
+// The first half of fusion decides which nodes may be stored: the anchors. Every other node is
+// recomputed wherever it is needed. An anchor reaches memory only if it is a result, or if the
+// second half leaves one of its readers in another group.
+
+#include <optional>
+#include <vector>
+
+#include "ir/graph/graph.h"
+#include "scheduler/tuning.h"
+
+namespace polywell::scheduler {
+
+/// A node seen as strides into the memory of another.
+struct StridedView {
+  ir::NodeId base;
+  std::vector<ir::Expr> strides;
+  ir::Expr offset;
+};
+
+struct Anchors {
+  std::vector<bool> is_anchor;
+  std::vector<bool> is_host;
+  std::vector<bool> is_result;     ///< An output or an update.
+  std::vector<bool> is_row_major;  ///< Must lie so in memory, for an external call.
+  /// For each output that needs no kernel: the argument or the call's result that it is a view of.
+  std::vector<std::optional<StridedView>> aliases;
+
+  /// Takes note of a node appended to the graph, as an anchor and a result.
+  void add_result();
+};
+
+/// Adds a copy wherever a value has to reach memory that it would not otherwise be in.
+Anchors choose_anchors(ir::Graph& graph, const Tuning& tuning);
+
+/// How a call receives an operand. The base is an input, or an anchor in row-major order.
+StridedView operand_view(const ir::Graph& graph, const ir::Callee& callee, ir::NodeId operand);
+
+/// Appends a node with the same elements.
+ir::NodeId add_copy(ir::Graph& graph, ir::NodeId id);
+
+int64_t example_elements(const ir::Graph& graph, ir::NodeId id);
+int64_t example_bytes(const ir::Graph& graph, ir::NodeId id);
+
+}  // namespace polywell::scheduler

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string_view>
+#include <unordered_set>
+#include <variant>
+#include <vector>
+
+#include "passes/nest/build.h"
+#include "scheduler/fusion/anchors.h"
+#include "scheduler/fusion/overlay.h"
+
+namespace polywell::scheduler {
+
+/// Anchors that share one kernel, or the results of one external call.
+struct Group {
+  bool is_call = false;
+  Space space;
+  int fastest_axis = 0;  ///< In the memory that a reduction reads.
+  /// Whether the reduced axes are the ones that are contiguous in memory.
+  bool has_contiguous_rows = false;
+  std::map<ir::NodeId, passes::Placement> members;
+  /// The anchors that it computes: its members, and those of other groups that it recomputes.
+  std::set<ir::NodeId> inside;
+  std::map<ir::NodeId, std::vector<passes::Access>> reads;
+  std::unordered_set<Fingerprint> visited;  ///< Each node, at each index where it is needed.
+  std::unordered_set<ir::NodeId> computed;
+  int code = 0;  ///< The `code_size` of all that is visited.
+};
+
+/// What a group would gain by taking in another.
+struct Growth {
+  std::map<ir::NodeId, passes::Placement> members;
+  std::vector<passes::Access> reads;
+  std::unordered_set<Fingerprint> visited;
+  std::unordered_set<ir::NodeId> computed;
+  int code = 0;
+  int64_t bytes_shared = 0;  ///< Of reads that both made and that would now be made once.
+};
+
+/// Why not.
+using Refusal = std::string_view;
+
+/// Follows accesses from anchors back to memory, as the lowering will, to see what a merge costs.
+class GroupBuilder {
+ public:
+  GroupBuilder(const ir::Graph& graph, const Anchors& anchors) : graph_(graph), anchors_(anchors) {}
+
+  /// A group of one anchor, whose axes are the anchor's own, or its operand's if it reduces.
+  Group start(ir::NodeId anchor) const;
+
+  /// With an overlay the guest's members move in. Without, the host recomputes what it needs.
+  /// Gives up after `budget` new accesses.
+  std::variant<Growth, Refusal> try_merge(const Group& host, const Group& guest,
+                                          const Overlay* overlay, int64_t budget) const;
+
+  static void commit(Group& host, const Group& guest, Growth growth);
+
+ private:
+  std::optional<Refusal> follow(const Group& host, const Group& guest,
+                                std::vector<passes::Access> pending, int64_t budget,
+                                Growth& growth) const;
+
+  const ir::Graph& graph_;
+  const Anchors& anchors_;
+};
+
+/// Whether a value computed from one of `seeds` is used outside `span`. Reductions use their
+/// operands everywhere. `sources` lists, for each anchor, the inputs and anchors that it reads.
+bool escapes_span(const ir::Graph& graph, const std::set<ir::NodeId>& inside,
+                  const std::function<const passes::Placement*(ir::NodeId)>& placement_of,
+                  const std::vector<std::vector<ir::NodeId>>& sources, std::set<ir::NodeId> seeds,
+                  ir::Span span);
+
+}  // namespace polywell::scheduler

@@ -1,0 +1,125 @@
+#include "scheduler/fusion/ordering.h"
+
+#include <algorithm>
+
+namespace polywell::scheduler {
+namespace {
+
+using namespace ir;
+
+bool overwrites_safely(const Graph& graph, const Partition& partition, const Group& group,
+                       NodeId input, NodeId value) {
+  const auto reads = group.reads.find(input);
+  if (reads == group.reads.end()) return true;
+  const passes::Placement& placement = group.members.at(value);
+  const Shape& shape = graph[input].shape;
+  const Expr written = flatten(own_index(graph, placement), shape);
+  const auto reads_elsewhere = [&](const passes::Access& read) {
+    return flatten(read.index, shape) != written;
+  };
+  if (std::ranges::any_of(reads->second, reads_elsewhere)) return false;
+  // Only the thread that stores a row's or a column's result may read the old one.
+  const auto placement_of = [&](NodeId id) {
+    return group.members.contains(id) ? &group.members.at(id) : nullptr;
+  };
+  return placement.span == Span::Full || !escapes_span(graph, group.inside, placement_of,
+                                                       partition.sources, {input}, placement.span);
+}
+
+class Orderer {
+ public:
+  Orderer(Graph& graph, Anchors& anchors, Partition& partition)
+      : graph_(graph), anchors_(anchors), partition_(partition) {
+    for (int group = 0; group < std::ssize(partition.groups); ++group) enter(group);
+  }
+
+  std::vector<std::vector<int>> order() {
+    for (Update& update : graph_.updates) {
+      if (writer_.contains(update.node)) protect(update);
+    }
+    return waves();
+  }
+
+ private:
+  void enter(int group) {
+    successors_.emplace_back();
+    for (const auto& [id, placement] : partition_.groups[group].members) writer_[id] = group;
+    for (const auto& [id, accesses] : partition_.groups[group].reads) {
+      readers_[id].push_back(group);
+      if (writer_.contains(id)) successors_[writer_[id]].push_back(group);
+    }
+  }
+
+  bool leads_to_any(int start, const std::vector<int>& targets) const {
+    std::vector<int> pending = {start};
+    std::unordered_set<int> seen;
+    while (!pending.empty() && !targets.empty()) {
+      const int group = pending.back();
+      pending.pop_back();
+      if (std::ranges::count(targets, group) > 0) return true;
+      for (const int next : successors_[group]) {
+        if (seen.insert(next).second) pending.push_back(next);
+      }
+    }
+    return false;
+  }
+
+  void protect(Update& update) {
+    const NodeId input = graph_.arguments[update.argument].node;
+    const int writer = writer_[update.node];
+    std::vector<int> others = readers_[input];
+    std::erase(others, writer);
+    if (!overwrites_safely(graph_, partition_, partition_.groups[writer], input, update.node) ||
+        leads_to_any(writer, others)) {
+      partition_.refusals[update.node] = "the input that it overwrites is still needed";
+      update.node = add_late_copy(update.node);
+      others = readers_[input];
+    }
+    for (const int reader : others) successors_[reader].push_back(writer_[update.node]);
+  }
+
+  NodeId add_late_copy(NodeId value) {
+    const NodeId copy = add_copy(graph_, value);
+    anchors_.add_result();
+    partition_.groups.push_back(GroupBuilder(graph_, anchors_).start(copy));
+    enter(std::ssize(partition_.groups) - 1);
+    return copy;
+  }
+
+  std::vector<std::vector<int>> waves() const {
+    std::vector<int> waiting(successors_.size());
+    for (const std::vector<int>& successors : successors_) {
+      for (const int next : successors) ++waiting[next];
+    }
+    std::vector<std::vector<int>> result(1);
+    for (int group = 0; group < std::ssize(waiting); ++group) {
+      if (waiting[group] == 0) result[0].push_back(group);
+    }
+    while (!result.back().empty()) {
+      std::vector<int> wave;
+      for (const int group : result.back()) {
+        for (const int next : successors_[group]) {
+          if (--waiting[next] == 0) wave.push_back(next);
+        }
+      }
+      result.push_back(std::move(wave));
+    }
+    result.pop_back();
+    return result;
+  }
+
+  Graph& graph_;
+  Anchors& anchors_;
+  Partition& partition_;
+  std::map<NodeId, int> writer_;
+  std::map<NodeId, std::vector<int>> readers_;
+  std::vector<std::vector<int>> successors_;
+};
+
+}  // namespace
+
+std::vector<std::vector<int>> order_groups(Graph& graph, Anchors& anchors, Partition& partition) {
+  return Orderer(graph, anchors, partition).order();
+}
+
+}  // namespace polywell::scheduler

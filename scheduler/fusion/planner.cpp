@@ -1,0 +1,377 @@
+#include "scheduler/fusion/planner.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "scheduler/fusion/merge_rules.h"
+#include "support/log.h"
+
+namespace polywell::scheduler {
+namespace {
+
+using namespace ir;
+
+/// Of the groups that read a tensor, how many of the latest are offered each new reader. It keeps
+/// planning linear when one tensor feeds thousands of nodes.
+constexpr size_t kRecentReaders = 4;
+constexpr size_t kMaxLinks = 3;
+
+/// A node may be computed at this many indices, on average, before storing it is cheaper.
+constexpr int kMaxRepeats = 3;
+constexpr int kFreeRepeats = 32;
+
+class Planner {
+ public:
+  Planner(const Graph& graph, const Anchors& anchors, const MemoryOrder& order,
+          const Target& target, const Tuning& tuning)
+      : graph_(graph),
+        anchors_(anchors),
+        order_(order),
+        tuning_(tuning),
+        builder_(graph, anchors),
+        rules_{graph, anchors, order, target, tuning, result_.sources},
+        group_of_(graph.nodes.size(), -1),
+        readers_(graph.nodes.size()) {
+    result_.sources.resize(graph.nodes.size());
+  }
+
+  Partition plan() {
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (!anchors_.is_anchor[id] || example_elements(graph_, id) == 0) continue;
+      if (graph_[id].as<External>() != nullptr) {
+        add_call(id);
+      } else {
+        grow(add_group(id, start_kernel(id)));
+      }
+    }
+    collect_live_groups();
+    return std::move(result_);
+  }
+
+ private:
+  struct Slot {
+    Group group;
+    int merged_into;
+    int level = 0;  ///< Above that of every producer, which bounds the search for cycles.
+    std::vector<int> consumers;
+  };
+
+  int find(int slot) {
+    while (slots_[slot].merged_into != slot) {
+      slot = slots_[slot].merged_into = slots_[slots_[slot].merged_into].merged_into;
+    }
+    return slot;
+  }
+
+  std::optional<int> producer_of(NodeId id) {
+    return group_of_[id] < 0 ? std::nullopt : std::optional(find(group_of_[id]));
+  }
+
+  Group start_kernel(NodeId id) const {
+    Group group = builder_.start(id);
+    if (graph_[id].as<Reduce>() != nullptr) {
+      group.fastest_axis = order_.fastest_axis(graph_[id].operands[0]);
+      group.has_contiguous_rows = group.space[group.fastest_axis].reduced;
+    }
+    return group;
+  }
+
+  void add_call(NodeId id) {
+    const Callee* callee = graph_[id].as<External>()->callee.get();
+    const auto [call, is_new] = calls_.try_emplace({callee, graph_[id].operands}, slots_.size());
+    if (is_new) {
+      Group group{.is_call = true};
+      for (const NodeId operand : graph_[id].operands) {
+        group.reads[operand_view(graph_, *callee, operand).base];
+      }
+      add_group(id, std::move(group));
+    }
+    group_of_[id] = call->second;
+    slots_[call->second].group.members[id] = {id};
+  }
+
+  int add_group(NodeId anchor, Group group) {
+    const int slot = group_of_[anchor] = std::ssize(slots_);
+    for (const auto& [source, accesses] : group.reads) result_.sources[anchor].push_back(source);
+    slots_.push_back({std::move(group), slot});
+    for (const NodeId source : result_.sources[anchor]) depend(slot, source);
+    return slot;
+  }
+
+  void depend(int slot, NodeId source) {
+    readers_[source].push_back(slot);
+    if (const std::optional<int> producer = producer_of(source)) {
+      slots_[*producer].consumers.push_back(slot);
+      raise(slot, slots_[*producer].level + 1);
+    }
+  }
+
+  void raise(int first, int first_level) {
+    std::vector<std::pair<int, int>> pending = {{first, first_level}};
+    while (!pending.empty()) {
+      const auto [slot, level] = pending.back();
+      pending.pop_back();
+      if (slots_[slot].level >= level) continue;
+      slots_[slot].level = level;
+      for (const int consumer : slots_[slot].consumers) {
+        // One that has since recomputed what it read is a consumer no more, and may be a producer.
+        const int reader = find(consumer);
+        if (reader != slot && reads_from(slots_[reader].group, slots_[slot].group)) {
+          pending.emplace_back(reader, level + 1);
+        }
+      }
+    }
+  }
+
+  /// Whether one needs the other by way of a third group.
+  bool is_separated(int a, int b) {
+    if (slots_[a].level > slots_[b].level) std::swap(a, b);
+    std::vector<int> pending = {b};
+    std::unordered_set<int> seen;
+    while (!pending.empty()) {
+      const int slot = pending.back();
+      pending.pop_back();
+      for (const auto& [source, accesses] : slots_[slot].group.reads) {
+        const std::optional<int> producer = producer_of(source);
+        if (producer == a && slot != b) return true;
+        if (producer && slots_[*producer].level > slots_[a].level &&
+            seen.insert(*producer).second) {
+          pending.push_back(*producer);
+        }
+      }
+    }
+    return false;
+  }
+
+  /// The neighbour that has not been tried and shares the most bytes.
+  std::optional<int> best_neighbour(int slot, const std::unordered_set<int>& tried) {
+    std::map<int, int64_t> savings;
+    for (const auto& [source, accesses] : slots_[slot].group.reads) {
+      const int64_t bytes = example_bytes(graph_, source);
+      // A stored value is written and read; even a small one also costs a launch.
+      constexpr int64_t kLaunchBytes = 1 << 22;
+      if (const auto producer = producer_of(source)) savings[*producer] += 2 * bytes + kLaunchBytes;
+      const std::vector<int>& readers = readers_[source];
+      for (size_t k = readers.size() - std::min(readers.size(), kRecentReaders); k < readers.size();
+           ++k) {
+        savings[find(readers[k])] += bytes;
+      }
+    }
+    std::erase_if(savings, [&](const auto& entry) {
+      return entry.first == slot || tried.contains(entry.first);
+    });
+    if (savings.empty()) return std::nullopt;
+    return std::ranges::max_element(
+               savings, {}, [](const auto& entry) { return std::pair(entry.second, entry.first); })
+        ->first;
+  }
+
+  void grow(int slot) {
+    std::unordered_set<int> tried;
+    while (const std::optional<int> other = best_neighbour(slot, tried)) {
+      tried.insert(*other);
+      const std::optional<Refusal> refusal = merge(slot, *other);
+      if (!refusal) {
+        slot = find(slot);
+        tried.erase(slot);
+        continue;
+      }
+      for (const NodeId id : links(slots_[slot].group, slots_[*other].group)) {
+        if (producer_of(id) == other) result_.refusals[id] = *refusal;
+      }
+      kFusionLog.debug("%{} stays apart from %{}: {}", slots_[slot].group.members.rbegin()->first,
+                       slots_[*other].group.members.rbegin()->first, *refusal);
+      if (!slots_[*other].group.is_call) recompute(slot, *other);
+    }
+  }
+
+  /// The tensors that both groups touch, largest first.
+  std::vector<NodeId> links(const Group& a, const Group& b) const {
+    const bool a_is_smaller = a.reads.size() + a.members.size() < b.reads.size() + b.members.size();
+    const Group& small = a_is_smaller ? a : b;
+    const Group& large = a_is_smaller ? b : a;
+    std::vector<NodeId> shared;
+    const auto consider = [&](NodeId id) {
+      if (large.reads.contains(id) || large.members.contains(id)) shared.push_back(id);
+    };
+    for (const auto& [id, accesses] : small.reads) consider(id);
+    for (const auto& [id, placement] : small.members) consider(id);
+    std::ranges::stable_sort(shared, std::greater(),
+                             [&](NodeId id) { return example_elements(graph_, id); });
+    return shared;
+  }
+
+  std::optional<Expr> position_in(const Group& group, NodeId id) const {
+    if (const auto member = group.members.find(id); member != group.members.end()) {
+      if (!member->second.access.mask.empty()) return std::nullopt;
+      return flatten(own_index(graph_, member->second), graph_[id].shape);
+    }
+    for (const passes::Access& access : group.reads.at(id)) {
+      if (access.mask.empty()) return flatten(access.index, graph_[id].shape);
+    }
+    return std::nullopt;
+  }
+
+  std::vector<Overlay> overlays(const Group& host, const Group& guest) const {
+    std::vector<Overlay> found;
+    const auto add = [&](Overlay overlay) {
+      if (std::ranges::count(found, overlay.axes, &Overlay::axes) == 0) {
+        found.push_back(std::move(overlay));
+      }
+    };
+    for (const NodeId id : links(host, guest)) {
+      const std::optional<Expr> in_host = position_in(host, id);
+      const std::optional<Expr> in_guest = position_in(guest, id);
+      if (!in_host || !in_guest || found.size() == kMaxLinks) continue;
+      if (auto overlay = overlay_through(host.space, *in_host, guest.space, *in_guest,
+                                         product(graph_[id].shape), graph_.sizes)) {
+        add(*std::move(overlay));
+      }
+    }
+    for (Overlay& overlay : overlay_in_order(host.space, guest.space)) add(std::move(overlay));
+    return found;
+  }
+
+  int64_t budget_for(const Group& host, const Group& guest) const {
+    const auto nodes = std::ssize(host.computed) + std::ssize(host.reads) +
+                       std::ssize(guest.computed) + std::ssize(guest.reads);
+    return std::max(kMaxRepeats * nodes + kFreeRepeats - std::ssize(host.visited),
+                    std::ssize(guest.visited));
+  }
+
+  static bool reads_from(const Group& reader, const Group& writer) {
+    return std::ranges::any_of(
+        reader.reads, [&](const auto& read) { return writer.members.contains(read.first); });
+  }
+
+  /// A group that recomputed part of a concatenation may come to need its other operands.
+  bool needs_new_producer(const Group& host, const Group& guest, const Growth& growth) const {
+    return std::ranges::any_of(growth.reads, [&](const passes::Access& read) {
+      return group_of_[read.node] >= 0 && !host.reads.contains(read.node) &&
+             !guest.reads.contains(read.node);
+    });
+  }
+
+  int64_t largest_tensor(const Group& group) const {
+    int64_t bytes = 0;
+    for (const auto& [id, accesses] : group.reads) {
+      bytes = std::max(bytes, example_bytes(graph_, id));
+    }
+    return bytes;
+  }
+
+  std::optional<Refusal> merge(int slot, int other) {
+    const auto rank = [&](int k) {
+      const Group& group = slots_[k].group;
+      return std::tuple(has_reduced_axes(group.space), group.has_contiguous_rows,
+                        group.visited.size());
+    };
+    const auto [into, from] =
+        rank(slot) > rank(other) ? std::pair(slot, other) : std::pair(other, slot);
+    Group& host = slots_[into].group;
+    const Group& guest = slots_[from].group;
+    if (host.is_call || guest.is_call) return "an external call runs between kernels";
+    const auto origin = [&](const Group& group) {
+      return graph_[group.members.begin()->first].origin;
+    };
+    if (!tuning_.fuse && origin(host) != origin(guest)) return "fusion is switched off";
+    if (draw(tuning_.seed, uint64_t(slot) << 32 | other, 100) < tuning_.random_cuts) {
+      return "the seed says so";
+    }
+    if (is_separated(into, from)) return "a third kernel has to run between them";
+
+    const bool is_dependent = reads_from(host, guest) || reads_from(guest, host);
+    const int64_t worthwhile = std::min(largest_tensor(host), largest_tensor(guest)) / 4;
+    Refusal refusal = "their iteration spaces do not line up";
+    std::optional<Growth> best;
+    for (const Overlay& overlay : overlays(host, guest)) {
+      auto outcome = builder_.try_merge(host, guest, &overlay, budget_for(host, guest));
+      Growth* growth = std::get_if<Growth>(&outcome);
+      const std::optional<Refusal> objection =
+          growth == nullptr ? std::get<Refusal>(outcome) : rules_.check(host, guest, *growth);
+      if (objection) {
+        refusal = *objection;
+      } else if (needs_new_producer(host, guest, *growth)) {
+        refusal = "a third kernel has to run between them";
+      } else if (!is_dependent && growth->bytes_shared <= worthwhile) {
+        refusal = "they share too little";
+      } else if (!best || growth->visited.size() < best->visited.size()) {
+        best = std::move(*growth);
+      }
+    }
+    if (!best) return refusal;
+
+    GroupBuilder::commit(host, guest, *std::move(best));
+    Slot& gone = slots_[from];
+    gone.merged_into = into;
+    gone.group = {};
+    std::ranges::copy(std::exchange(gone.consumers, {}),
+                      std::back_inserter(slots_[into].consumers));
+    const int level = std::max(gone.level, std::exchange(slots_[into].level, -1));
+    raise(into, level);
+    return std::nullopt;
+  }
+
+  /// Has a group compute for itself the parts that it needs of another's values, where those add up
+  /// to little more than the whole: slices, gathers and paddings of a costly value.
+  void recompute(int slot, int producer) {
+    Group& host = slots_[slot].group;
+    const Group& guest = slots_[producer].group;
+    if (!tuning_.fuse || has_reduced_axes(guest.space) || !reads_from(host, guest)) return;
+    const int64_t points = graph_.sizes.example(extent_of(host.space, Span::Full));
+    for (const auto& [id, placement] : guest.members) {
+      const auto read = host.reads.find(id);
+      const int64_t accesses = read == host.reads.end() ? 0 : std::ssize(read->second);
+      if (anchors_.is_result[id] || anchors_.is_row_major[id] ||
+          example_elements(graph_, id) == points ||
+          accesses * points > kMaxRepeats * example_elements(graph_, id)) {
+        return;
+      }
+    }
+    auto outcome = builder_.try_merge(host, guest, nullptr, budget_for(host, guest));
+    Growth* growth = std::get_if<Growth>(&outcome);
+    if (growth == nullptr || rules_.check(host, guest, *growth)) return;
+    for (const passes::Access& read : growth->reads) depend(slot, read.node);
+    GroupBuilder::commit(host, guest, std::move(*growth));
+  }
+
+  void collect_live_groups() {
+    std::vector<int> order;
+    for (int slot = 0; slot < std::ssize(slots_); ++slot) {
+      if (find(slot) == slot) order.push_back(slot);
+    }
+    std::ranges::stable_sort(order, {}, [&](int slot) { return slots_[slot].level; });
+    std::vector<bool> is_needed = anchors_.is_result;
+    for (size_t k = order.size(); k-- > 0;) {
+      Group& group = slots_[order[k]].group;
+      if (std::ranges::none_of(group.members,
+                               [&](const auto& member) { return bool{is_needed[member.first]}; })) {
+        continue;
+      }
+      for (const auto& [source, accesses] : group.reads) is_needed[source] = true;
+      result_.groups.push_back(std::move(group));
+    }
+    std::ranges::reverse(result_.groups);
+  }
+
+  const Graph& graph_;
+  const Anchors& anchors_;
+  const MemoryOrder& order_;
+  const Tuning& tuning_;
+  Partition result_;
+  GroupBuilder builder_;
+  MergeRules rules_;
+  std::vector<Slot> slots_;
+  std::vector<int> group_of_;
+  std::vector<std::vector<int>> readers_;
+  std::map<std::pair<const Callee*, std::vector<NodeId>>, int> calls_;
+};
+
+}  // namespace
+
+Partition fuse(const Graph& graph, const Anchors& anchors, const MemoryOrder& order,
+               const Target& target, const Tuning& tuning) {
+  return Planner(graph, anchors, order, target, tuning).plan();
+}
+
+}  // namespace polywell::scheduler

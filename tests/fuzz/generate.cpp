@@ -1,26 +1,13 @@
-// Grows a graph file by proposing random lines. The front end and the reference evaluator judge
-// each: it stays if it is valid, small, and its values keep later lines well conditioned.
-
-#include <fmt/format.h>
+// Grows a graph file by random lines, often around a pattern of reductions.
 
 #include <algorithm>
-#include <cmath>
 #include <span>
 
-#include "polywell/error.h"
-#include "reference/evaluate.h"
-#include "tests/fuzz/case.h"
-#include "tools/workload.h"
+#include "tests/fuzz/draft.h"
+#include "tests/fuzz/reduction_patterns.h"
 
 namespace polywell::test {
 namespace {
-
-/// How far two correct implementations may disagree on a value.
-enum class Grade : uint8_t {
-  Exact,    ///< Small whole numbers, whose sums and products no order of evaluation changes.
-  Close,    ///< Inexact but never negative, so that nothing cancels.
-  Rounded,  ///< Close, then rounded to a narrow float. It is only moved from here on.
-};
 
 /// Lines that take operands up to one grade. They give `gives`, or their worst operand's grade.
 struct Forms {
@@ -117,184 +104,48 @@ const std::vector<Forms> kForms = {
 // clang-format on
 
 const std::vector<std::string> kFloats = {"f32", "f32", "f32", "bf16", "f16", "f64"};
-const std::vector<std::string> kDTypes = {"f32", "f32", "f32", "f32", "f32", "bf16", "bf16", "f16",
-                                          "f64", "i32", "i64", "i16", "i8",  "u8",   "bool"};
-const std::vector<int64_t> kSizes = {1, 2, 2,  3,  3,  4,  4,  5,  6, 7,
-                                     8, 8, 12, 16, 24, 31, 32, 33, 64};
-const std::vector<int64_t> kLongSizes = {96, 127, 128, 260, 520, 1024, 1031, 2056, 4100};
-constexpr int64_t kMostElements = 20000;
-/// For the few graphs that are enlarged once they are complete.
-constexpr int64_t kMostEnlarged = 300000;
-/// With kMostElements, keeps nearly every partial sum of a reduction exact in f32.
-constexpr double kLargestExact = 1024;
-
-struct Value {
-  std::string name;
-  Grade grade;
-  bool is_used = false;
-  std::vector<int64_t> sizes;
-  std::vector<std::string> shape;  ///< In terms of the declared sizes.
-};
-
-bool suits(Grade grade, const reference::HostTensor& tensor) {
-  return std::ranges::all_of(tensor.values(), [&](double x) {
-    if (grade == Grade::Exact) return std::abs(x) <= kLargestExact && x == std::floor(x);
-    return x == 0 || (x >= 1e-4 && x <= 32);
-  });
-}
-
-bool broadcast_together(std::span<const int64_t> a, std::span<const int64_t> b) {
-  return std::ranges::all_of(std::vector<size_t>{1, 2, 3, 4, 5, 6}, [&](size_t k) {
-    if (k > std::min(a.size(), b.size())) return true;
-    const int64_t x = a[a.size() - k], y = b[b.size() - k];
-    return x == y || x == 1 || y == 1;
-  });
-}
-
-/// Evaluates `values` at these sizes and fills in their shapes. False if one is unfit.
-bool inspect(std::string text, const tools::Sizes& sizes, std::span<Value> values,
-             int64_t most_elements = kMostElements) try {
-  for (const Value& value : values) text += fmt::format("output {}\n", value.name);
-  auto workload = tools::Workload::parse(text, "fuzz.pw");
-  workload.resize(sizes);
-  const ir::Graph graph = workload.graph();
-  for (const ir::Node& node : graph.nodes) {
-    int64_t elements = 1;
-    for (const ir::Expr& size : node.shape) elements *= std::max(graph.sizes.example(size), 1L);
-    if (elements > most_elements || node.shape.size() > 6) return false;
-  }
-  const auto inputs = workload.inputs({}, 0);
-  std::vector<reference::HostView> views;
-  for (const auto& input : inputs) views.push_back(input.view());
-  const auto results = reference::evaluate(graph, views).outputs;
-  for (size_t k = 0; k < values.size(); ++k) {
-    Value& value = values[k];
-    if (!suits(value.grade, results[k])) return false;
-    const DType dtype = results[k].dtype;
-    if (value.grade == Grade::Close && size_of(dtype) < 4) value.grade = Grade::Rounded;
-    value.sizes = results[k].sizes;
-    value.shape.clear();
-    for (const ir::Expr& size : graph[graph.outputs[k].node].shape) {
-      value.shape.push_back(ir::to_string(size));
-    }
-  }
-  return true;
-} catch (const InternalError& error) {
-  throw InternalError(fmt::format("{}\n{}", error.what(), text));
-} catch (const Error&) {
-  return false;
-}
-
-template <class Items>
-std::string list_of(const Items& items) {
-  return fmt::format("[{}]", fmt::join(items, ", "));
-}
 
 class Generator {
  public:
   explicit Generator(uint64_t seed) : dice_(seed) {}
 
   Case generate() {
-    declare_sizes();
-    while (values_.empty()) add_input(random_shape());
-    const size_t length = 3 + dice_.below(dice_.one_in(4) ? 16 : 8);
-    for (int tries = 0; tries < 80 && values_.size() < length; ++tries) propose();
-
-    if (dice_.one_in(12)) enlarge();
-
-    Case made;
-    for (int k = 0; k < 6; ++k) {
-      const tools::Sizes other = nearby_sizes();
-      std::vector<Value> copies = values_;
-      if (other != sizes_ && inspect(text_, other, copies)) made.other_sizes.push_back(other);
+    if (dice_.one_in(2)) {
+      add_reduction_pattern(draft_, dice_);
+      if (dice_.one_in(3)) grow_to(draft_.count() + 1 + dice_.below(4));
+    } else {
+      while (draft_.count() == 0) draft_.add_input(random_shape());
+      grow_to(3 + dice_.below(dice_.one_in(4) ? 16 : 8));
     }
-    add_results();
-    made.text = text_;
-    choose_setting(made, dice_);
-    return made;
+    return draft_.finish();
   }
 
  private:
-  /// Each size has an input of its own, so that a call always determines it.
-  void declare_sizes() {
-    sizes_ = {{"A", dice_.pick(kSizes)}, {"B", dice_.pick(kSizes)}, {"C", 2 + dice_.below(4)}};
-    if (dice_.one_in(3)) sizes_["A"] = dice_.pick(kLongSizes);
-    if (dice_.one_in(25)) sizes_["B"] = 0;
-    for (const auto& [name, size] : sizes_) {
-      text_ += fmt::format("size {0} = {1}\ninput of_{0}: u8[{0}]\n", name, size);
-    }
-    text_ += "input scale: int = 2\ninput rate: float = 0.3\n";
+  using Value = Draft::Value;
+
+  void grow_to(size_t length) {
+    for (int tries = 0; tries < 80 && draft_.count() < length; ++tries) propose();
   }
 
-  /// Proposing lines at a large size would be slow, so A grows afterwards, where the graph allows.
-  void enlarge() {
-    tools::Sizes larger = sizes_;
-    larger["A"] = dice_.pick<int64_t>({1031, 4096, 8200, 16384, 50257, 65537});
-    std::vector<Value> values = values_;
-    if (!inspect(text_, larger, values, kMostEnlarged)) return;
-    text_.replace(0, text_.find('\n'), fmt::format("size A = {}", larger["A"]));
-    std::tie(sizes_, values_) = std::pair(larger, values);
-  }
-
-  tools::Sizes nearby_sizes() {
-    tools::Sizes other = sizes_;
-    for (auto& [name, size] : other) {
-      size = dice_.pick<int64_t>(
-          {size, size, size, size + 1, size * 2, size / 2, size + 8, dice_.pick(kSizes)});
-    }
-    return other;
-  }
-
-  std::vector<std::string> random_shape() {
+  Draft::Shape random_shape() {
     const std::vector<std::string> names = {"A", "B", "C", "C"};
     const int rank = dice_.pick<int>({1, 2, 2, 2, 3, 3, 4});
-    std::vector<std::string> shape;
+    Draft::Shape shape;
     for (const int axis : dice_.permutation(rank)) {
       const std::string& name = names[axis];
       shape.push_back(dice_.pick<std::string>({name, name, name, name, "2 * " + name, name + " + 1",
-                                               std::to_string(sizes_[name]),
-                                               std::to_string(dice_.pick(kSizes))}));
+                                               std::to_string(draft_.size_named(name)),
+                                               std::to_string(draw_size(dice_))}));
     }
     return shape;
   }
 
-  bool add(const std::string& before, const std::string& after, Grade grade) {
-    Value value{fmt::format("v{}", values_.size()), grade};
-    const std::string longer = text_ + before + value.name + after + "\n";
-    if (!inspect(longer, sizes_, {&value, 1})) return false;
-    // Empty tensors spread, and leave nothing to compare.
-    if (std::ranges::count(value.sizes, 0) > 0 && sizes_["B"] > 0 && !dice_.one_in(8)) return false;
-    text_ = longer;
-    values_.push_back(value);
-    return true;
-  }
-
-  bool add_input(const std::vector<std::string>& shape) {
-    const std::string dtype =
-        dice_.one_in(30) ? dice_.pick<std::string>({"f8e4m3", "f8e5m2"}) : dice_.pick(kDTypes);
-    const int least = dtype == "u8" ? 0 : -3;
-    const std::string rest =
-        fmt::format(": {0}{1} = randint({2}, 5, {1})", dtype, list_of(shape), least);
-    if (!add("input ", rest, Grade::Exact)) return false;
-    inputs_.push_back(values_.size() - 1);
-    return true;
-  }
-
-  /// The position of a value, more likely a late one, or else of the first input.
-  size_t choose(Grade worst, std::span<const int64_t> sizes = {}) {
-    for (int tries = 0; tries < 8; ++tries) {
-      const size_t position = dice_.one_in(2) ? values_.size() - 1 : dice_.below(values_.size());
-      const Value& value = values_[position];
-      if (value.grade <= worst && broadcast_together(value.sizes, sizes)) return position;
-    }
-    return 0;
-  }
-
-  size_t choose_partner(const Value& value, Grade worst) {
-    std::vector<std::string> shape = value.shape;
+  Draft::Id choose_partner(const Value& value, Grade worst) {
+    Draft::Shape shape = value.shape;
     for (std::string& size : shape) size = dice_.one_in(4) ? "1" : size;
     if (!shape.empty() && dice_.one_in(4)) shape.erase(shape.begin());
-    return dice_.one_in(3) && add_input(shape) ? values_.size() - 1 : choose(worst, value.sizes);
+    const std::optional<Draft::Id> input = dice_.one_in(3) ? draft_.add_input(shape) : std::nullopt;
+    return input ? *input : draft_.choose(worst, value.sizes);
   }
 
   /// The same factors in another order, some of them joined or split.
@@ -331,7 +182,7 @@ class Generator {
       case 'n': return fmt::format("size({}, {})", value.name, axis);
       case 'm': return std::to_string(2 + dice_.below(3));
       case 'k': return dice_.one_in(2) ? "true" : "false";
-      case 't': return dice_.pick(kDTypes);
+      case 't': return draw_dtype(dice_);
       case 'f': return dice_.pick(kFloats);
       default: return std::to_string(dice_.pick<int>({-3, -2, -1, 0, 1, 1, 2, 3, 4, 8}));
     }
@@ -342,11 +193,11 @@ class Generator {
     for (const Forms& forms : kForms) tickets.insert(tickets.end(), forms.weight, &forms);
     const Forms& forms = *dice_.pick(tickets);
 
-    std::map<char, size_t> operands = {{'a', choose(forms.takes)}};
-    const Value first = values_[operands['a']];
+    std::map<char, Draft::Id> operands = {{'a', draft_.choose(forms.takes)}};
+    const Value first = draft_[operands['a']];
     const int axis = dice_.below(std::max<size_t>(first.sizes.size(), 1));
     std::map<char, std::string> words = {{'a', first.name}};
-    std::string line = " = ";
+    std::string line;
     for (const char* c = dice_.pick(forms.lines); *c != 0; ++c) {
       if (*c != '$') {
         line += *c;
@@ -355,45 +206,19 @@ class Generator {
       const char letter = *++c;
       if (!words.contains(letter)) {
         if (letter == 'b' || letter == 'c') operands[letter] = choose_partner(first, forms.takes);
-        if (letter == 'z') operands[letter] = choose(Grade::Exact);
-        words[letter] = operands.contains(letter) ? values_[operands[letter]].name
+        if (letter == 'z') operands[letter] = draft_.choose(Grade::Exact);
+        words[letter] = operands.contains(letter) ? draft_[operands[letter]].name
                                                   : parameter(letter, first, axis);
       }
       line += words[letter];
     }
-    Grade grade = forms.gives;
-    for (const auto& [letter, position] : operands)
-      grade = std::max(grade, values_[position].grade);
-    if (!add("", line, grade)) return;
-    for (const auto& [letter, position] : operands) values_[position].is_used = true;
-  }
-
-  void add_results() {
-    for (const size_t input : inputs_) {
-      if (!dice_.one_in(3)) continue;
-      const Value& value = values_[choose(Grade::Exact, values_[input].sizes)];
-      const std::string line = fmt::format("update {} = {}\n", values_[input].name, value.name);
-      if (inspect(text_ + line, sizes_, {})) text_ += line;
-    }
-    for (size_t k = 0; k < values_.size(); ++k) {
-      const Value& value = values_[k];
-      if (std::ranges::count(inputs_, k) > 0 || (value.is_used && !dice_.one_in(5))) continue;
-      if (dice_.one_in(8)) {
-        text_ += fmt::format("{0}_out = with_memory_order({0}, {1})\noutput {0}_out\n", value.name,
-                             parameter('p', value, 0));
-      } else if (dice_.one_in(12)) {
-        text_ += fmt::format("{0}_out = allow_alias({0})\noutput {0}_out\n", value.name);
-      } else {
-        text_ += fmt::format("output {}\n", value.name);
-      }
-    }
+    std::vector<Draft::Id> used;
+    for (const auto& [letter, id] : operands) used.push_back(id);
+    draft_.add(line, forms.gives, used);
   }
 
   Dice dice_;
-  tools::Sizes sizes_;
-  std::string text_;
-  std::vector<Value> values_;
-  std::vector<size_t> inputs_;
+  Draft draft_{dice_};
 };
 
 }  // namespace

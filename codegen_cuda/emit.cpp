@@ -52,9 +52,8 @@ std::string_view default_name(const Instruction& instruction) {
 }
 
 /// Told that one block is enough, ptxas takes up to twice the registers that it otherwise would.
-/// That is right only for a cooperative grid, which has no more blocks to offer.
 std::string launch_bounds(const ir::Kernel& kernel) {
-  return fmt::format("{}{}", kernel.threads, kernel.cooperative ? ", 1" : "");
+  return fmt::format("{}{}", kernel.threads, kernel.has_sm_to_itself ? ", 1" : "");
 }
 
 /// Whether the value may be computed within the expression of its user.
@@ -422,7 +421,9 @@ class Emitter {
                      operands(x, 4,
                               {pointer_plus(x.operands[0], x.operands[1]),
                                pointer_plus(x.operands[2], x.operands[3])}))};
-      case Opcode::WaitCopies: return {call("wait_for_copies", {})};
+      case Opcode::CommitCopies: return {call("commit_copies", {})};
+      case Opcode::WaitCopies: return {call(fmt::format("wait_for_copies<{}>", x.immediate), {})};
+      case Opcode::ShuffleFrom: return {call("shuffle_from", operands(x))};
       case Opcode::Shuffle: return {call("shuffle_xor", {operand(x, 0), immediate})};
       case Opcode::BlockBarrier: return {call("__syncthreads", {})};
       case Opcode::ClusterArrive: return {call("cluster_arrive", {})};

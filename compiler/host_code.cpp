@@ -66,7 +66,7 @@ Register HostCode::lower_new_atom(const Atom& atom) {
       ensure(definition.has_value(), "a size was not solved for");
       return value_of(*definition);
     }
-    case Atom::Kind::Axis: break;
+    case Atom::Kind::Ranged: break;
     case Atom::Kind::Div: return binary(HostOp::Div);
     case Atom::Kind::Mod: return binary(HostOp::Mod);
     case Atom::Kind::Min: return binary(HostOp::Min);

@@ -56,7 +56,8 @@ Target cpu_target(int threads, int vector_bytes) {
           .processors = threads,
           .cooperative = false,
           .parameter_bytes = 64 * kKB,
-          .vector_bytes = vector_bytes};
+          .vector_bytes = vector_bytes,
+          .line_bytes = 64};
 }
 
 std::string to_string(const Target& target) {

@@ -21,7 +21,17 @@ struct Target {
   bool cooperative = true;
   int parameter_bytes = 4096;
   int vector_bytes = 16;
+  int line_bytes = 128;  ///< Of a cache line.
 
+  // The same on every GPU so far.
+  static constexpr int kWarp = 32;
+  static constexpr int kSectorBytes = 32;  ///< The least that moves between memory and a cache.
+  static constexpr int kBanks = 32;        ///< Of shared memory.
+  static constexpr int kBankBytes = 4;
+  static constexpr int kRegisterBytesPerSm = 256 * 1024;
+  static constexpr int kLeastAsyncCopyBytes = 4;
+
+  bool is_cpu() const { return kind == Kind::Cpu; }
   bool has_async_copy() const { return sm >= 80; }
 };
 

@@ -225,7 +225,7 @@ class Evaluator {
     for (size_t axis = 0; axis < index.size(); ++axis) {
       if (index[axis] == 0 && table.sizes[axis] > 0) continue;
       const ir::Atom* atom = index[axis].atom();
-      if (atom == nullptr || atom->kind != ir::Atom::Kind::Axis ||
+      if (atom == nullptr || !atom->is(ir::Variable::Axis) ||
           sizes[atom->number] != table.sizes[axis]) {
         return std::nullopt;
       }

@@ -95,7 +95,7 @@ void SizeValues::evaluate(const ir::Atom& atom, std::span<const int64_t> sizes, 
                           std::span<int64_t> out) const {
   using enum ir::Atom::Kind;
   if (atom.kind == Size) return (void)std::ranges::fill(out, value_of(atom));
-  if (atom.kind == Axis) {
+  if (atom.kind == Ranged) {
     std::vector<int64_t> unit(sizes.size());
     unit[atom.number] = 1;
     return strided_offsets(sizes, unit, first, out);

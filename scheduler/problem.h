@@ -1,92 +1,74 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <vector>
 
-#include "ir/nest/schedule.h"
+#include "ir/nest/layout.h"
 #include "ir/target.h"
+#include "scheduler/cost/transfers.h"
+#include "scheduler/roles.h"
 #include "scheduler/tuning.h"
 
 namespace polywell::scheduler {
 
-/// One load or store of a nest.
-struct Transfer {
-  int id;  ///< Of the value, or of the store.
-  bool is_store;
-  ir::BufferId buffer;
-  int element_bytes;
-  ir::Expr offset;
-  ir::Mask mask;
-  ir::AxisSet axes;           ///< Along which it varies.
-  ir::AxisSet gathered_axes;  ///< Along which a gathered position in its offset does.
-  int64_t bytes;              ///< For the example sizes, counting each element once.
-  bool is_major = false;      ///< Large enough that the schedule has to suit it.
-  int contiguous_axis = -1;
-};
-
-/// A loop nest as the schedulers see it: what moves, how much, and which way it lies.
+/// A loop nest as the strategies see it, with one choice of roles for its axes. It never changes,
+/// and its answers are for the example sizes and assume nothing.
 class Problem {
  public:
-  Problem(ir::Program& program, ir::LoopNest nest, const ir::Target& target, const Tuning& tuning);
+  Problem(const ir::Program& for_program, std::shared_ptr<const ir::LoopNest> nest,
+          const Roles& with_roles, const ir::Target& for_target, const Tuning& with_tuning);
 
-  const ir::LoopNest& nest() const { return nest_; }
+  const ir::LoopNest& nest() const { return *nest_; }
+  const std::shared_ptr<const ir::LoopNest>& shared_nest() const { return nest_; }
   const std::vector<Transfer>& transfers() const { return transfers_; }
-  ir::Sizes& sizes() const { return program_.graph.sizes; }
-  int64_t example(const ir::Expr& expr) const { return sizes().example(expr); }
+  std::vector<Transfer> major_transfers() const;
 
-  /// Switches to online softmax and Welford's method, for rows that are not all at hand at once.
-  void use_online_forms();
-
-  /// The largest transfer, stores first unless the nest reduces.
+  /// The largest transfer, stores first unless the nest has columns.
   const Transfer& lead() const;
+  /// Whether lanes had better run along the columns than along the rows.
+  bool has_contiguous_rows() const;
+
+  int64_t points(ir::AxisSet axes) const;
 
   /// Outermost first, as they lie in the transfer.
   std::vector<int> order_axes(ir::AxisSet axes, const Transfer& transfer) const;
-  ir::Dimension dimension(ir::Span span) const;
-  ir::Expr extent(const ir::Dimension& dimension) const;
-  /// With the positions that a shift adds.
-  ir::Expr padded_extent(const ir::Dimension& dimension) const;
+  /// In the order of the lead, without digits.
+  ir::Dimension dimension(ir::AxisSet axes) const;
+  /// The crossed rows and then the others, or all rows as one.
+  std::vector<ir::Dimension> row_dimensions() const;
+  /// The same, starting with the one that is innermost in memory.
+  std::vector<ir::Dimension> row_dimensions_inner_first() const;
 
-  /// What a tile should hold: the example, or the next power of two if the extent varies.
-  int64_t room_for(const ir::Expr& extent) const;
-
-  /// With a Grid digit of as many blocks as cover it.
-  ir::Dimension with_grid(ir::Dimension dimension) const;
-
-  /// The most lanes with which `transfers` can all move as whole vectors along a dimension.
-  int widest_vector(const ir::Dimension& dimension, const std::vector<Transfer>& transfers) const;
   /// Lanes that fill the target's widest access for the widest of the transfers.
   int full_vector(const std::vector<Transfer>& transfers) const;
-  /// Assumes of the sizes whatever divisibility the example has, up to `lanes`, that could help.
-  void assume_alignment(const ir::Dimension& dimension, int lanes) const;
-  /// `assume_alignment`, then `widest_vector`.
-  int choose_vector(const ir::Dimension& dimension, const std::vector<Transfer>& transfers) const;
 
-  std::vector<Transfer> major_transfers() const;
-
-  /// Loads that vary along both rows and columns, or along all axes of a pointwise nest.
+  /// The major loads that vary along the columns.
   std::vector<int> full_loads() const;
   int bytes_per_element(const std::vector<int>& loads) const;
 
-  /// How many times each row is visited.
-  int sweeps() const;
+  /// For each visit to the columns of a row, the values that it needs, in order.
+  const std::vector<std::vector<int>>& sweeps() const { return sweeps_; }
+  bool has_several_sweeps() const { return sweeps_.size() > 1; }
+  /// The reductions that are over any of these axes.
+  std::vector<int> reductions_over(ir::AxisSet axes) const;
+
   /// The most elements that one thread should have in flight, given the size of the code.
   int element_budget(int wanted) const;
 
-  /// A size that is computed once, on the host, and that the algebra need not look into.
-  ir::Expr named(std::string name, const ir::Expr& value) const;
-
+  const ir::Program& program;
+  const Roles roles;
   const ir::Target& target;
   const Tuning& tuning;
 
  private:
-  void analyze();
-  bool writes(ir::BufferId buffer) const;
+  std::vector<std::vector<int>> find_sweeps() const;
 
-  ir::Program& program_;
-  ir::LoopNest nest_;
+  std::shared_ptr<const ir::LoopNest> nest_;
+  std::vector<ir::AxisSet> varying_;
+  std::vector<int> live_;
   std::vector<Transfer> transfers_;
-  int arithmetic_ = 0;  ///< Roughly the instructions for one element.
+  std::vector<std::vector<int>> sweeps_;
+  int instructions_ = 0;  ///< For one element.
 };
 
 int64_t ceil_div(int64_t a, int64_t b);

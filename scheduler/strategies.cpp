@@ -2,57 +2,62 @@
 
 #include <algorithm>
 
+#include "scheduler/cpu/strategies.h"
+#include "scheduler/gpu/strategies.h"
+#include "scheduler/random_stages.h"
+#include "scheduler/transpose.h"
+
 namespace polywell::scheduler {
 namespace {
 
 using namespace ir;
 
-bool reduces_columns(const LoopNest& nest) {
-  return std::ranges::any_of(
-      nest.stores, [](const LoopNest::Store& store) { return store.span == Span::Column; });
+/// Lower is better.
+int rank_of(const Problem& problem) {
+  const Roles& roles = problem.roles;
+  if (roles.keeps_columns && !problem.has_contiguous_rows()) return 3;
+  if (roles.unrolled != 0) return 1;
+  // Lanes along a short reduction pay only where they let the bulk of the data move as vectors.
+  const bool moves_vectors = problem.lead().axes == problem.nest().all_axes() &&
+                             problem.has_contiguous_rows() &&
+                             problem.points(roles.columns) % 2 == 0;
+  return moves_vectors ? 0 : 2;
 }
 
-bool has_contiguous_rows(const Problem& problem) {
-  const LoopNest& nest = problem.nest();
-  const Transfer& lead = problem.lead();
-  if (lead.contiguous_axis < 0 || (lead.axes & axes_of(nest, Span::Column)) == 0) {
-    return axes_of(nest, Span::Row) == 0 ||
-           problem.example(problem.extent(problem.dimension(Span::Column))) >= 32;
+std::optional<Candidate> propose(Draft draft, bool any_extent) {
+  const bool is_cpu = draft->target.is_cpu();
+  const Roles roles = draft->roles;
+  if (roles.keeps_columns && roles.revisits_crossed) return std::nullopt;
+  if (roles.keeps_columns) return is_cpu ? cpu::rows(draft) : gpu::rows_and_columns(draft);
+  if (const std::optional<Sides> sides = find_sides(draft)) {
+    if (std::optional<Candidate> turned = transpose(draft, *sides)) return turned;
+    if (std::optional<Candidate> turned = gpu::transposed_rows(draft, *sides)) return turned;
   }
-  const std::vector<int> order = problem.order_axes(axes_of(nest, Span::Full), lead);
-  if (!nest.axes[order.back()].reduced) return false;
-  // A reduced run of a few bytes inside a kept axis is better left to each thread.
-  constexpr int kSectorBytes = 32;
-  const bool is_short =
-      problem.example(nest.axes[order.back()].extent) * lead.element_bytes < kSectorBytes / 2;
-  return !is_short || order.size() < 3 || nest.axes[order[order.size() - 2]].reduced ||
-         std::ranges::count(nest.axes, true, &LoopNest::Axis::reduced) == 1;
-}
-
-Schedule choose_layout(Problem& problem, bool any_extent) {
-  const bool is_cpu = problem.target.kind == Target::Kind::Cpu;
-  if (reduces_columns(problem.nest())) {
-    return is_cpu ? schedule_cpu_rows(problem, true) : schedule_rows_and_columns(problem);
+  if (roles.columns == 0) {
+    return is_cpu ? cpu::pointwise(draft, any_extent) : gpu::pointwise(draft, any_extent);
   }
-  if (axes_of(problem.nest(), Span::Column) != 0) {
-    if (has_contiguous_rows(problem)) {
-      return is_cpu ? schedule_cpu_rows(problem, false) : schedule_rows(problem);
-    }
-    return is_cpu ? schedule_cpu_outer(problem) : schedule_outer(problem);
-  }
-  if (std::optional<Schedule> transposed = schedule_transpose(problem)) {
-    return *std::move(transposed);
-  }
-  return is_cpu ? schedule_cpu_pointwise(problem, any_extent)
-                : schedule_pointwise(problem, any_extent);
+  if (draft->has_contiguous_rows()) return is_cpu ? cpu::rows(draft) : gpu::rows(draft);
+  return is_cpu ? cpu::outer(draft) : gpu::outer(draft);
 }
 
 }  // namespace
 
-Schedule choose_schedule(Problem& problem, bool any_extent) {
-  Schedule schedule = choose_layout(problem, any_extent);
-  if (problem.target.kind == Target::Kind::Cpu && !any_extent) guide_caches(problem, schedule);
-  return schedule;
+Candidate choose_schedule(const Program& program, LoopNest nest, const Target& target,
+                          const Tuning& tuning, bool any_extent) {
+  const auto shared = std::make_shared<const LoopNest>(std::move(nest));
+  std::vector<std::shared_ptr<const Problem>> problems;
+  for (const Roles& roles : find_roles(shared->extents, program.graph.sizes, sites_of(*shared))) {
+    problems.push_back(std::make_shared<Problem>(program, shared, roles, target, tuning));
+  }
+  std::ranges::stable_sort(problems, {}, [](const auto& problem) { return rank_of(*problem); });
+  for (const std::shared_ptr<const Problem>& problem : problems) {
+    std::optional<Candidate> candidate = propose(Draft(problem), any_extent);
+    if (!candidate) continue;
+    if (target.is_cpu() && !any_extent) cpu::guide_caches(*candidate);
+    if (tuning.random_stages && !any_extent) add_random_stages(*candidate);
+    return *std::move(candidate);
+  }
+  throw NoSchedule();
 }
 
 }  // namespace polywell::scheduler

@@ -23,9 +23,10 @@ void randomize(Tuning& tuning, uint64_t seed) {
   tuning.max_row_threads = one_of({32, 64, 512});
   tuning.held_bytes = one_of({1024, 4096, tuning.held_bytes});
   tuning.least_block_bytes = one_of({16, 256, tuning.least_block_bytes});
-  tuning.prefetch = one_of({0, 1}) != 0;
+  tuning.pipelines = one_of({0, 1}) != 0;
   tuning.uncached_bytes = one_of({256, tuning.uncached_bytes});
   tuning.is_general |= one_of({0, 0, 1}) != 0;
+  tuning.random_stages = one_of({0, 1}) != 0;
 }
 
 }  // namespace
@@ -53,7 +54,8 @@ Tuning tuning_for(const Options& options) {
   tuning.unroll = std::max(tuning.unroll >> options.caution, 1);
   tuning.row_elements = std::max(tuning.row_elements >> options.caution, 1);
   tuning.max_row_threads = std::max(tuning.max_row_threads >> (options.caution / 2), 32);
-  tuning.prefetch &= options.caution == 0;
+  tuning.pipelines &= options.caution == 0;
+  tuning.random_stages &= options.caution == 0;
   tuning.fuse_columns = options.caution < kMaxCaution;
   if (options.caution == kMaxCaution) tuning.max_group_tensors /= 4;
   return tuning;

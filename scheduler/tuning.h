@@ -1,5 +1,9 @@
 #pragma once
 
+// Every number behind the heuristics. Each setting gives correct code. What is a fact about a
+// machine is in ir::Target.
+
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 
@@ -12,10 +16,10 @@ struct Options {
   /// From 0 to kMaxCaution. Each level keeps less in registers, for when ptxas reports spills.
   int caution = 0;
 
-  /// Picks among the legal schedules and cuts by this seed, in place of the cost model.
+  /// Picks among the legal schedules and cuts by this seed, in place of the heuristics.
   std::optional<uint64_t> seed;
 
-  /// From 0 to kVariants - 1: the cost model's choice, then nearby schedules that are worth timing.
+  /// From 0 to kVariants - 1: the usual choice, then nearby schedules that are worth timing.
   int variant = 0;
 
   /// Treats every size as one that varies, so that none is fixed for speed.
@@ -28,7 +32,7 @@ struct Options {
 inline constexpr int kMaxCaution = 2;
 inline constexpr int kVariants = 5;
 
-/// The constants behind the heuristics. Every setting gives correct code.
+/// The numbers that a variant, a seed or caution changes.
 struct Tuning {
   // Fusion.
   bool fuse = true;
@@ -38,7 +42,9 @@ struct Tuning {
   /// Keeps the parameters of a launch, and its shared scratch space, within the limits.
   int max_group_tensors = 96;
   bool fuse_columns = true;
-  /// The chance, in percent, of a cut that the cost model did not ask for.
+  /// Whether a group may have reductions over different axes.
+  bool mix_reductions = true;
+  /// The chance, in percent, of a cut that no rule asked for.
   int random_cuts = 0;
   uint64_t seed = 0;
 
@@ -59,10 +65,100 @@ struct Tuning {
   int shared_limit = 256 * 1024;
   /// A block that moves less than this spends its time starting and synchronizing.
   int least_block_bytes = 8 * 1024;
-  bool prefetch = true;
+  /// Whether loads may run ahead of the step that needs them.
+  bool pipelines = true;
+  bool random_stages = false;
   /// On a CPU, a result of this size would leave the last cache before anything read it.
   int uncached_bytes = 32 << 20;
 };
+
+// Anchors.
+
+/// Up to this many ops, computing a value again costs less than a trip through memory.
+inline constexpr int kCheapOps = 32;
+inline constexpr int kOpsOfCostlyOp = 8;
+
+// Merging groups.
+
+/// Of the groups that read a tensor, how many of the latest are offered each new reader. It keeps
+/// planning linear when one tensor feeds thousands of nodes.
+inline constexpr size_t kRecentReaders = 4;
+inline constexpr size_t kMaxOverlays = 3;
+/// A node may be computed at this many indices, on average, before storing it is cheaper.
+inline constexpr int kMaxRepeats = 3;
+inline constexpr int kFreeRepeats = 32;
+/// What memory could move in the time of a launch.
+inline constexpr int64_t kLaunchBytes = 1 << 22;
+/// Each sweep over a row that is read again recomputes it from the inputs, so the code grows as the
+/// square of the number of sweeps.
+inline constexpr int kMaxSweeps = 8;
+/// Below this, a second launch costs more than a poor access pattern does.
+inline constexpr int64_t kSmallElements = 1 << 18;
+/// One block may take so many points alone, or four times as many where each SM has such a block.
+inline constexpr int64_t kOneBlockPoints = 4096;
+/// Of rows that are not contiguous, how many a block takes side by side.
+inline constexpr int kOuterRowsPerBlock = 64;
+/// A reduction over at most this many points may be unrolled inside others.
+inline constexpr int kMostUnrolledPoints = 8;
+
+// Packing.
+
+/// From this many groups in one wave on, sharing code matters more than fitting each one's size.
+inline constexpr size_t kManyGroups = 4;
+/// A kernel that moves less than this is over in about the time that a launch takes.
+inline constexpr int64_t kSmallKernelBytes = 2 * kLaunchBytes;
+
+// The size of a thread's code.
+
+/// NVRTC's time grows with the instructions of a thread; this many take a few tenths of a second.
+inline constexpr int kThreadInstructions = 2000;
+inline constexpr int kCostlyOpInstructions = 30;
+inline constexpr int kFloatDivisionInstructions = 10;
+inline constexpr int kIndexDivisionInstructions = 3;
+inline constexpr int kMostCopies = 16;
+/// The least that a tile holds of an extent that varies.
+inline constexpr int64_t kLeastRoom = 4;
+
+// Transposing.
+
+inline constexpr int kTransposeThreads = 128;
+/// Up to this extent, a thread takes the whole of an axis.
+inline constexpr int kShortAxis = 16;
+/// A thread handles at least this much of a tile, which is too much code for a very large body.
+inline constexpr int kLeastTransposedElements = 8;
+/// On a CPU, in tiles.
+inline constexpr int kLongestStrip = 16;
+
+// GPUs.
+
+/// Four blocks of 256 threads, with 64 bytes in flight each, keep an SM's memory busy.
+inline constexpr int kStreamingBlocksPerSm = 4;
+/// As many small blocks as an SM holds. More would only leave more shares to merge.
+inline constexpr int kCrossingBlocksPerSm = 16;
+/// Their vectors fill a cache line.
+inline constexpr int kLeastThreadsAcross = 8;
+/// A shorter row would lose more to the positions that a shift adds than it gains.
+inline constexpr int kLeastShiftedVectors = 32;
+/// One such block to an SM has 128 registers a thread, and leaves the fewest shares of each column.
+inline constexpr int kColumnThreads = 512;
+inline constexpr int kColumnsPerThread = 16;
+inline constexpr int kSharesForOneBlock = 8;
+
+// CPUs.
+
+/// Vectors in a task of a long axis, and in a partial sum of a long row.
+inline constexpr int kRun = 64;
+/// Beyond this many additions into one f32, a second level of accumulators keeps the digits.
+inline constexpr int kLongestSum = 1024;
+/// What stays in a core's own cache from one sweep to the next.
+inline constexpr int64_t kCachedBytes = 1 << 20;
+/// More than memory delivers to one core during the latency of a miss.
+inline constexpr int kAheadBytes = 4096;
+/// A hardware prefetcher follows this many strided rows at once.
+inline constexpr int kPrefetchedRows = 16;
+inline constexpr int kLanesPerInstruction = 8;
+/// Each lane repeats an index's divisions as scalar code, so beyond this they are all that counts.
+inline constexpr int kMostScalarIndexOps = 256;
 
 Tuning tuning_for(const Options& options);
 

@@ -1,6 +1,6 @@
 // Exchanges and barriers, from the warp to the grid.
 
-// The value of the thread whose lane is this one's xor `distance`.
+// The value of the thread whose number is this one's xor `distance`.
 template <class V>
 DEVICE V shuffle_xor(const V& value, int distance) {
   auto words = bits_as<Words<V>>(value);
@@ -8,6 +8,18 @@ DEVICE V shuffle_xor(const V& value, int distance) {
     asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;"
                  : "=r"(words[i])
                  : "r"(words[i]), "r"(distance));
+  }
+  return bits_as<V>(words);
+}
+
+// The value of that thread of the warp.
+template <class V>
+DEVICE V shuffle_from(const V& value, int thread) {
+  auto words = bits_as<Words<V>>(value);
+  LANES(sizeof words / 4) {
+    asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, 0xffffffff;"
+                 : "=r"(words[i])
+                 : "r"(words[i]), "r"(thread));
   }
   return bits_as<V>(words);
 }

@@ -174,9 +174,17 @@ DEVICE void copy_async(Shared<T> to, const T* from, bool mask = true) {
 #endif
 }
 
+DEVICE void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// For every committed batch but the latest `pending`.
+template <int pending>
 DEVICE void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_all;" ::: "memory");
+  asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 #endif
 }
 

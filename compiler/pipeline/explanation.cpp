@@ -43,25 +43,23 @@ std::string summarize(const Program& program, const Problem& problem) {
   return list_buffers(program, problem, true) + (reads.empty() ? "" : " from " + reads) + "\n";
 }
 
-Expr bytes_moved(const Program& program, const Problem& problem, size_t first_partial) {
+Expr bytes_moved(const Program& program, const Problem& problem, size_t first_share) {
+  const Sizes& sizes = program.graph.sizes;
   // Several accesses to one tensor move no more than all of it.
   std::map<std::pair<bool, BufferId>, Expr> elements;
   for (const Transfer& transfer : problem.transfers()) {
-    Expr count = 1;
-    for (size_t axis = 0; axis < problem.nest().axes.size(); ++axis) {
-      if ((transfer.axes >> axis & 1) != 0) count = count * problem.nest().axes[axis].extent;
-    }
+    const Expr count = product(restricted(problem.nest().extents, transfer.axes));
     const NodeId node = transfer.is_store ? problem.nest().stores[transfer.id].node
                                           : problem.nest()[transfer.id].node;
     Expr& total = elements[{transfer.is_store, transfer.buffer}];
     const Expr whole = node < 0 ? count : product(program.graph[node].shape);
-    total = problem.example(total + count) < problem.example(whole) ? total + count : whole;
+    total = sizes.example(total + count) < sizes.example(whole) ? total + count : whole;
   }
   Expr bytes = 0;
   for (const auto& [key, count] : elements) {
     bytes = bytes + count * size_of(program[key.second].dtype);
   }
-  for (const Buffer& partials : std::span(program.buffers).subspan(first_partial)) {
+  for (const Buffer& partials : std::span(program.buffers).subspan(first_share)) {
     bytes = bytes + partials.elements * (2 * size_of(partials.dtype));
   }
   return bytes;

@@ -14,9 +14,9 @@ ir::Explanation::Group describe_group(const scheduler::Group& group,
 /// The line that heads a kernel's source: "y, mu from x, w".
 std::string summarize(const ir::Program& program, const scheduler::Problem& problem);
 
-/// Each element once. Workspace buffers from `first_partial` on are written and read back.
+/// Each element once. Workspace buffers from `first_share` on are written and read back.
 ir::Expr bytes_moved(const ir::Program& program, const scheduler::Problem& problem,
-                     size_t first_partial);
+                     size_t first_share);
 ir::Expr bytes_moved(const ir::Call& call);
 
 std::vector<ir::Explanation::Cut> list_cuts(const ir::Graph& graph,

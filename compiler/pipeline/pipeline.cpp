@@ -1,14 +1,15 @@
 #include "compiler/pipeline/pipeline.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/pipeline/explanation.h"
 #include "compiler/pipeline/steps.h"
 #include "passes/graph/contraction.h"
 #include "passes/graph/precision.h"
 #include "passes/graph/simplify.h"
-#include "scheduler/cpu/split_reductions.h"
 #include "scheduler/fusion/ordering.h"
+#include "scheduler/strategies.h"
 #include "support/error.h"
 #include "support/log.h"
 
@@ -33,7 +34,6 @@ Program plan_program(const Graph& optimized, const Target& target, const Tuning&
   Anchors anchors = choose_anchors(graph, tuning);
   const MemoryOrder order(graph);
   Partition partition = fuse(graph, anchors, order, target, tuning);
-  if (target.kind == Target::Kind::Cpu) walk_by_rows(graph, partition, tuning);
   // Ordering may add copies, and so comes before memory is assigned.
   const std::vector<std::vector<int>> waves = order_groups(graph, anchors, partition);
 
@@ -60,7 +60,6 @@ Program make_program(const Graph& graph, const Target& target, const Options& op
     for (const Sizes::Symbol& symbol : graph.sizes.symbols())
       optimized.sizes.let_vary(symbol.variable);
   }
-  if (target.kind == Target::Kind::Cpu) optimized = split_reductions(optimized, target, tuning);
 
   // Parameters, scratch space and the range of indices are known only after lowering. Smaller
   // groups need less of each.
@@ -78,6 +77,9 @@ Program make_program(const Graph& graph, const Target& target, const Options& op
       if (tuning.max_group_code == 0) throw;
       kScheduleLog.info("an index outgrows 64 bits; planning again with smaller groups");
       tuning.max_group_code /= 2;
+    } catch (const NoSchedule& error) {
+      ensure(std::exchange(tuning.mix_reductions, false), error.what());
+      kScheduleLog.info("{}; planning again with one kind to a group", error.what());
     }
   }
   internal_error("no schedule fits the target's limits on parameters and shared memory");

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/lower/context.h"
-#include "passes/nest/build.h"
+#include "passes/lower/limits.h"
 
 namespace polywell::compiler {
 
@@ -21,16 +20,19 @@ Signature signature_of(const Program& program, const LoopNest& nest, const Targe
     hasher.add(mask.size());
     for (const Expr& condition : mask) hasher.add(condition.id());
   };
-  for (const LoopNest::Axis& axis : nest.axes) hasher.add(axis.extent.id()).add(axis.reduced);
+  for (const Expr& extent : nest.extents) hasher.add(extent.id());
   for (const LoopNest::Value& value : nest.values) {
-    hasher.add(passes::fingerprint_of_work(value));
-    add_mask(value.mask);
-    if (value.kind != LoopNest::Value::Kind::Load) continue;
-    add_buffer(value.buffer);
-    for (const Expr& size : passes::runs_of(program, value.buffer)) hasher.add(size.id());
+    hasher.add(fingerprint_of_work(value));
+    const Load* load = value.as<Load>();
+    if (load == nullptr) continue;
+    add_mask(load->mask);
+    add_buffer(load->buffer);
+    for (const Expr& size : passes::runs_of(program, program.graph.sizes, load->buffer)) {
+      hasher.add(size.id());
+    }
   }
   for (const LoopNest::Store& store : nest.stores) {
-    hasher.add(store.value).add(store.offset.id()).add(static_cast<uint64_t>(store.span));
+    hasher.add(store.value).add(store.offset.id()).add(store.axes);
     add_mask(store.mask);
     add_buffer(store.buffer);
   }

@@ -19,12 +19,6 @@ namespace {
 using namespace ir;
 using namespace scheduler;
 
-/// From this many groups in one wave on, sharing code matters more than fitting each one's size.
-constexpr size_t kManyGroups = 4;
-
-/// A kernel that moves less than this is over in about the time that a launch takes.
-constexpr int64_t kSmallBytes = 8 << 20;
-
 std::string identifier_for(const std::string& name) {
   constexpr size_t kLongest = 48;
   std::string text = name.substr(0, kLongest);
@@ -32,21 +26,6 @@ std::string identifier_for(const std::string& name) {
       text, [](unsigned char letter) { return letter > 127 || std::isalnum(letter) == 0; }, '_');
   return text.empty() || std::isalpha(static_cast<unsigned char>(text[0])) == 0 ? "fusion_" + text
                                                                                 : text;
-}
-
-/// The scheduler may have learnt more about the sizes since the nest was built.
-void resolve_sizes(const Sizes& sizes, LoopNest& nest, Schedule& schedule) {
-  nest.rewrite_exprs([&](const Expr& expr) { return sizes.resolve(expr); });
-  for (LoopNest::Axis& axis : nest.axes) axis.extent = sizes.resolve(axis.extent);
-  const auto resolve = [&](Layout& layout) {
-    for (Dimension& dimension : layout.dimensions) {
-      dimension.shift = sizes.resolve(dimension.shift);
-      for (Digit& digit : dimension.digits) digit.extent = sizes.resolve(digit.extent);
-    }
-  };
-  resolve(schedule.layout);
-  if (schedule.transposition) resolve(schedule.transposition->layout);
-  if (schedule.column_finish) resolve(*schedule.column_finish);
 }
 
 class StepWriter {
@@ -75,7 +54,7 @@ class StepWriter {
       } else if (!bound.writes.empty()) {
         kernels.push_back(
             lower_group(bound, tuning_.fuse && wave.size() >= kManyGroups, description));
-        is_small.push_back(program_.graph.sizes.example(description.bytes) < kSmallBytes);
+        is_small.push_back(program_.graph.sizes.example(description.bytes) < kSmallKernelBytes);
         described.push_back(std::move(description));
       }
     }
@@ -91,7 +70,7 @@ class StepWriter {
         add_step(add_kernel(std::move(kernels[k])), {&described[k], 1});
       }
     }
-    add_sequels();
+    add_later_phases();
   }
 
  private:
@@ -116,9 +95,9 @@ class StepWriter {
       return bound;
     }
 
-    const size_t first_partial = program_.buffers.size();
+    const size_t first_share = program_.buffers.size();
     passes::BoundKernel bound = schedule_and_lower(std::move(nest), any_extent, description);
-    if (!any_extent && first_partial == program_.buffers.size()) {
+    if (!any_extent && first_share == program_.buffers.size()) {
       lowered_[signature.key] = {signature, bound, description.schedule, description.bytes};
     }
     return bound;
@@ -126,29 +105,35 @@ class StepWriter {
 
   passes::BoundKernel schedule_and_lower(LoopNest nest, bool any_extent,
                                          Explanation::Group& description) {
-    const Sizes& sizes = program_.graph.sizes;
-    Problem problem(program_, std::move(nest), target_, tuning_);
-    Schedule schedule = choose_schedule(problem, any_extent);
-    nest = problem.nest();
-    resolve_sizes(sizes, nest, schedule);
-    verify(schedule, nest, sizes);
+    Sizes& sizes = program_.graph.sizes;
+    Candidate chosen = choose_schedule(program_, std::move(nest), target_, tuning_, any_extent);
+    sizes.commit(std::move(chosen.sizes));
 
-    const size_t first_partial = program_.buffers.size();
-    auto [bound, sequel] = passes::lower(program_, nest, schedule, target_);
-    description.schedule = to_string(schedule, nest, sizes);
-    description.bytes = bytes_moved(program_, problem, first_partial);
-    bound.kernel.summary = summarize(program_, problem) + description.schedule;
-    kScheduleLog.debug("{}", bound.kernel.summary);
-    if (sequel) sequels_.push_back(*std::move(sequel));
-    return std::move(bound);
+    // The strategy may have learnt more about the sizes since the nest was built.
+    const auto resolve = [&](const Expr& expr) { return sizes.resolve(expr); };
+    nest = chosen.problem->nest();
+    nest.extents = sizes.resolve(nest.extents);
+    nest.rewrite_exprs(resolve);
+    chosen.schedule.rewrite_exprs(resolve);
+    verify(chosen.schedule, nest, sizes);
+
+    const size_t first_share = program_.buffers.size();
+    std::vector<passes::BoundKernel> kernels =
+        passes::lower(program_, nest, chosen.schedule, target_);
+    description.schedule = to_string(chosen.schedule, nest, sizes);
+    description.bytes = bytes_moved(program_, *chosen.problem, first_share);
+    const std::string summary = summarize(program_, *chosen.problem) + description.schedule;
+    kScheduleLog.debug("{}", summary);
+    for (passes::BoundKernel& bound : kernels) bound.kernel.summary = summary;
+    std::ranges::move(std::span(kernels).subspan(1), std::back_inserter(later_phases_));
+    return std::move(kernels[0]);
   }
 
-  void add_sequels() {
-    for (LoopNest& nest : std::exchange(sequels_, {})) {
-      passes::normalize_axes(nest);
-      Explanation::Group description;
-      add_step(add_kernel(schedule_and_lower(std::move(nest), false, description)),
-               {&description, 1});
+  void add_later_phases() {
+    for (passes::BoundKernel& bound : std::exchange(later_phases_, {})) {
+      Explanation::Group description{.schedule =
+                                         bound.kernel.scheduler + "\n  merges the shares\n"};
+      add_step(add_kernel(std::move(bound)), {&description, 1});
     }
   }
 
@@ -179,7 +164,7 @@ class StepWriter {
   const Target& target_;
   const Tuning& tuning_;
   Storage storage_;
-  std::vector<LoopNest> sequels_;
+  std::vector<passes::BoundKernel> later_phases_;
   std::map<Fingerprint, Remembered> lowered_;
   std::map<Fingerprint, int> kernel_numbers_;
 };

@@ -73,7 +73,7 @@ void Storage::add_output(int position, const std::optional<StridedView>& alias,
 }
 
 passes::BoundGroup Storage::bind(const Group& group) const {
-  passes::BoundGroup bound{.axes = group.space, .placements = group.members};
+  passes::BoundGroup bound{.space = group.space, .placements = group.members};
   for (const auto& [id, accesses] : group.reads) bound.reads[id] = homes_.at(id);
   for (const auto& [id, placement] : group.members) {
     const auto [first, last] = writes_.equal_range(id);

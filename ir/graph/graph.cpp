@@ -85,7 +85,9 @@ class NodeVerifier {
     const bool is_arg = reduce.combiner == Combiner::ArgMax || reduce.combiner == Combiner::ArgMin;
     ensure(!is_narrow_float(source.dtype) && node_.dtype == (is_arg ? i64 : source.dtype),
            "a reduction has the wrong dtype");
-    ensure(source.dtype != boolean || reduce.combiner >= Combiner::Max, "bools have no arithmetic");
+    ensure(source.dtype != boolean ||
+               (reduce.combiner != Combiner::Sum && reduce.combiner != Combiner::Product),
+           "bools have no arithmetic");
     Shape kept;
     for (int k = 0; k < std::ssize(source.shape); ++k) {
       if (!std::ranges::binary_search(reduce.axes, k)) kept.push_back(source.shape[k]);
@@ -119,7 +121,7 @@ class NodeVerifier {
 
   void expect_own_axes(const Expr& expr) const {
     for_each_atom(expr, [&](const Atom& atom) {
-      ensure(atom.kind != Atom::Kind::Axis || atom.number < std::ssize(node_.shape),
+      ensure(!atom.is(Variable::Axis) || atom.number < std::ssize(node_.shape),
              "an index uses an axis that the node lacks");
     });
   }

@@ -70,7 +70,7 @@ struct Gather {
   int axis;
 };
 
-/// Folds away the sorted `axes` of operand 0, which is no narrow float. ArgMax and ArgMin give the
+/// Reduces the sorted `axes` of operand 0, which is no narrow float. ArgMax and ArgMin give the
 /// first row-major position among those axes, as i64, and NaN wins; the others keep the dtype.
 struct Reduce {
   Combiner combiner;

@@ -132,10 +132,14 @@ enum class Precision : uint8_t {
   Fast,
 };
 
-/// How a reduction folds its elements. On bool, Max is `any` and Min is `all`.
+/// How a reduction combines its elements. On bool, Max is `any` and Min is `all`.
 enum class Combiner : uint8_t { Sum, Product, Max, Min, ArgMax, ArgMin };
 
 std::string_view name_of(Combiner combiner);
+
+inline bool finds_position(Combiner combiner) {
+  return combiner == Combiner::ArgMax || combiner == Combiner::ArgMin;
+}
 
 /// One element of any dtype. A float holds its exact value, already rounded to the dtype.
 struct Number {

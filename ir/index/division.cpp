@@ -269,7 +269,7 @@ Expr apply(Atom::Kind kind, const Expr& left, const Expr& right) {
     case Kind::Min: return min(left, right);
     case Kind::Max: return max(left, right);
     case Kind::Size:
-    case Kind::Axis: break;
+    case Kind::Ranged: break;
   }
   internal_error("a variable has no operands");
 }

@@ -187,6 +187,16 @@ void visit_atoms(const Expr& a, const std::function<void(const Atom&)>& visit,
   }
 }
 
+std::string_view prefix_of(Variable kind) {
+  switch (kind) {
+    case Variable::Axis: return "i";
+    case Variable::Position: return "position";
+    case Variable::Lane: return "lane";
+    case Variable::Register: break;
+  }
+  return "%";
+}
+
 std::string to_string(const Atom& atom, bool stands_alone) {
   const auto operand = [](const Expr& a) {
     const bool is_simple = a.constant() || (a.atom() != nullptr && a.atom()->is_variable());
@@ -194,7 +204,7 @@ std::string to_string(const Atom& atom, bool stands_alone) {
   };
   switch (atom.kind) {
     case Atom::Kind::Size: return atom.name;
-    case Atom::Kind::Axis: return fmt::format("i{}", atom.number);
+    case Atom::Kind::Ranged: return fmt::format("{}{}", prefix_of(atom.variable), atom.number);
     case Atom::Kind::Min:
     case Atom::Kind::Max:
       return fmt::format("{}({}, {})", atom.kind == Atom::Kind::Min ? "min" : "max",
@@ -211,8 +221,8 @@ std::string to_string(const Atom& atom, bool stands_alone) {
 
 bool atom_before(const AtomRef& a, const AtomRef& b) {
   // Axes lead, so that products print as `i0 * H`.
-  return std::tuple(!a->has_axes, a->kind, a->number, a->id) <
-         std::tuple(!b->has_axes, b->kind, b->number, b->id);
+  return std::tuple(!a->has_axes, a->kind, a->variable, a->number, a->id) <
+         std::tuple(!b->has_axes, b->kind, b->variable, b->number, b->id);
 }
 
 Expr to_expr(const Term& term) {
@@ -221,7 +231,7 @@ Expr to_expr(const Term& term) {
 
 Expr make_atom(Atom atom) {
   atom.id = Hasher()
-                .add(static_cast<uint64_t>(atom.kind))
+                .add(static_cast<uint64_t>(atom.kind) | static_cast<uint64_t>(atom.variable) << 8)
                 .add(atom.number)
                 .add(atom.left.id())
                 .add(atom.right.id())
@@ -234,9 +244,10 @@ Expr Expr::size(int id, std::string name, int64_t least) {
       {.kind = Atom::Kind::Size, .number = id, .name = std::move(name), .lower = least});
 }
 
-Expr Expr::axis(int id, const Expr& extent) {
+Expr Expr::variable(Variable kind, int id, const Expr& extent) {
   if (extent == 1) return 0;
-  return make_atom({.kind = Atom::Kind::Axis,
+  return make_atom({.kind = Atom::Kind::Ranged,
+                    .variable = kind,
                     .number = id,
                     .left = extent,
                     .has_axes = true,
@@ -300,7 +311,8 @@ bool Expr::uses(const Expr& variable) const {
   bool found = false;
   if (wanted != nullptr) {
     for_each_atom(*this, [&](const Atom& atom) {
-      found |= atom.kind == wanted->kind && atom.number == wanted->number;
+      found |= atom.kind == wanted->kind && atom.variable == wanted->variable &&
+               atom.number == wanted->number;
     });
   }
   return found;
@@ -396,11 +408,11 @@ Expr substitute(const Expr& a, const Substitution& replacement) {
 
 Expr substitute_axes(const Expr& a, std::span<const Expr> index) {
   if (!a.has_axes()) return a;
-  if (const Atom* atom = a.atom(); atom != nullptr && atom->is_variable()) {
+  if (const Atom* atom = a.atom(); atom != nullptr && atom->is(Variable::Axis)) {
     return index[atom->number];
   }
   return substitute(a, [&](const Atom& variable) -> std::optional<Expr> {
-    if (variable.kind != Atom::Kind::Axis) return std::nullopt;
+    if (!variable.is(Variable::Axis)) return std::nullopt;
     return index[variable.number];
   });
 }

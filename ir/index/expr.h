@@ -32,6 +32,14 @@ class IndexOverflow : public Error {
   IndexOverflow() : Error("a size or offset does not fit in 64 bits") {}
 };
 
+/// What a variable with a range stands for.
+enum class Variable : uint8_t {
+  Axis,      ///< Of a tensor or of a loop nest.
+  Position,  ///< One that a gather reads from a tensor.
+  Lane,      ///< Of a vector.
+  Register,  ///< A scalar that a kernel has computed.
+};
+
 /// An immutable integer expression, cheap to copy and to compare.
 class Expr {
  public:
@@ -40,8 +48,11 @@ class Expr {
   /// A symbolic size, which is at least `least`. `Sizes` makes these.
   static Expr size(int id, std::string name, int64_t least);
 
-  /// A variable that runs over [0, extent). Within an index map, `id` is the axis of the result.
-  static Expr axis(int id, const Expr& extent);
+  /// A variable that runs over [0, extent). Ids are counted apart for each kind.
+  static Expr variable(Variable kind, int id, const Expr& extent);
+
+  /// Within an index map, `id` is the axis of the result.
+  static Expr axis(int id, const Expr& extent) { return variable(Variable::Axis, id, extent); }
 
   static Expr of(AtomRef atom);
   static Expr of(std::vector<Term> terms, int64_t offset);
@@ -74,19 +85,21 @@ class Expr {
 };
 
 struct Atom {
-  enum class Kind : uint8_t { Size, Axis, Div, Mod, Min, Max };
+  enum class Kind : uint8_t { Size, Ranged, Div, Mod, Min, Max };
 
   Kind kind;
-  int number = 0;    ///< The id of a variable.
-  std::string name;  ///< Of a size.
-  Expr left;         ///< An operand, or the extent of an axis.
+  Variable variable = Variable::Axis;  ///< Which kind of Ranged variable.
+  int number = 0;                      ///< The id of a variable.
+  std::string name;                    ///< Of a size.
+  Expr left;                           ///< An operand, or the extent of a Ranged variable.
   Expr right;
   bool has_axes = false;
   Expr lower;  ///< In terms of sizes; a constant where the atom has no axes.
   Expr upper;  ///< Set only where the atom has axes.
   Fingerprint id;
 
-  bool is_variable() const { return kind <= Kind::Axis; }
+  bool is_variable() const { return kind == Kind::Size || kind == Kind::Ranged; }
+  bool is(Variable wanted) const { return kind == Kind::Ranged && variable == wanted; }
 };
 
 struct Term {
@@ -119,7 +132,7 @@ int64_t known_factor(const Expr& a);
 using Substitution = std::function<std::optional<Expr>(const Atom& variable)>;
 Expr substitute(const Expr& a, const Substitution& replacement);
 
-/// Replaces axis k by `index[k]`.
+/// Replaces axis k by `index[k]`, and leaves other variables alone.
 Expr substitute_axes(const Expr& a, std::span<const Expr> index);
 
 int64_t evaluate(const Expr& a, const std::function<int64_t(const Atom& variable)>& value_of);

@@ -15,8 +15,38 @@ bool is_product_of_symbols(const Term& term) {
 
 }  // namespace
 
+Sizes Sizes::draft() const {
+  ensure(base_ == nullptr, "a draft is copied, not drafted again");
+  Sizes draft;
+  draft.base_ = this;
+  draft.inherited_ = std::ssize(symbols_);
+  draft.has_replacements_ = has_replacements_;
+  draft.has_preferred_pins_ = has_preferred_pins_;
+  return draft;
+}
+
+void Sizes::commit(Sizes draft) {
+  ensure(draft.base_ == this && draft.inherited_ == std::ssize(symbols_), "a draft is out of date");
+  for (auto& [number, symbol] : draft.edited_) symbols_[number] = std::move(symbol);
+  std::ranges::move(draft.symbols_, std::back_inserter(symbols_));
+  std::ranges::move(draft.guards_, std::back_inserter(guards_));
+  has_replacements_ = draft.has_replacements_;
+  has_preferred_pins_ = draft.has_preferred_pins_;
+}
+
+const Sizes::Symbol& Sizes::symbol_at(int number) const {
+  if (number >= inherited_) return symbols_[number - inherited_];
+  const auto edited = edited_.find(number);
+  return edited != edited_.end() ? edited->second : base_->symbols_[number];
+}
+
+Sizes::Symbol& Sizes::edit(int number) {
+  if (number >= inherited_) return symbols_[number - inherited_];
+  return edited_.try_emplace(number, base_->symbols_[number]).first->second;
+}
+
 Expr Sizes::add_symbol(std::string name, int64_t example, int64_t least) {
-  Expr variable = Expr::size(std::ssize(symbols_), std::move(name), least);
+  Expr variable = Expr::size(inherited_ + std::ssize(symbols_), std::move(name), least);
   symbols_.push_back({variable, example, least});
   return variable;
 }
@@ -31,22 +61,22 @@ Expr Sizes::symbol(std::string name, int64_t example) {
 }
 
 void Sizes::replace(int symbol, const Expr& value, std::string_view reason) {
-  symbols_[symbol].replacement = value;
-  symbols_[symbol].reason = reason;
+  edit(symbol).replacement = value;
+  edit(symbol).reason = reason;
   has_replacements_ = true;
-  if (symbols_[symbol].varies) let_vary(value);
+  if (symbol_at(symbol).varies) let_vary(value);
 }
 
 void Sizes::let_vary(const Expr& expr) {
   for_each_atom(resolve(expr), [&](const Atom& atom) {
-    if (atom.kind == Atom::Kind::Size) symbols_[atom.number].varies = true;
+    if (atom.kind == Atom::Kind::Size) edit(atom.number).varies = true;
   });
 }
 
 bool Sizes::varies(const Expr& expr) const {
   bool found = false;
   for_each_atom(resolve(expr), [&](const Atom& atom) {
-    found |= atom.kind == Atom::Kind::Size && symbols_[atom.number].varies;
+    found |= atom.kind == Atom::Kind::Size && symbol_at(atom.number).varies;
   });
   return found;
 }
@@ -62,12 +92,12 @@ Expr Sizes::resolve(const Expr& expr) const {
   if (!has_replacements_ || expr.constant()) return expr;
   return substitute(expr, [&](const Atom& variable) -> std::optional<Expr> {
     if (variable.kind == Atom::Kind::Size) {
-      const std::optional<Expr>& replacement = symbols_[variable.number].replacement;
+      const std::optional<Expr>& replacement = symbol_at(variable.number).replacement;
       return replacement ? std::optional(resolve(*replacement)) : std::nullopt;
     }
     const Expr extent = resolve(variable.left);
     if (extent == variable.left) return std::nullopt;
-    return Expr::axis(variable.number, extent);
+    return Expr::variable(variable.variable, variable.number, extent);
   });
 }
 
@@ -81,7 +111,7 @@ std::vector<Expr> Sizes::resolve(std::span<const Expr> list) const {
 int64_t Sizes::example(const Expr& expr) const {
   return evaluate(expr, [&](const Atom& variable) {
     ensure(variable.kind == Atom::Kind::Size, "an axis has no example value");
-    return symbols_[variable.number].example;
+    return symbol_at(variable.number).example;
   });
 }
 
@@ -95,7 +125,7 @@ bool Sizes::replace_symbol_in(const Expr& zero, std::string_view reason) {
     const Term& term = zero.terms()[k];
     const Atom& atom = *term.factors.front();
     if (term.factors.size() != 1 || !atom.is_variable()) continue;
-    const Symbol& symbol = symbols_[atom.number];
+    const Symbol& symbol = symbol_at(atom.number);
     const Expr rest = (to_expr(term) - zero) * (term.coefficient < 0 ? -1 : 1);
     const std::optional<Expr> value = exact_quotient(rest, std::abs(term.coefficient));
     if (!value || symbol.definition || value->uses(symbol.variable) ||
@@ -146,7 +176,7 @@ bool Sizes::prefer_pinned(const Expr& expr, std::string_view reason) {
 int64_t Sizes::pin(const Expr& expr, std::string_view reason) {
   for_each_atom(resolve(expr), [&](const Atom& atom) {
     if (atom.kind != Atom::Kind::Size) return;
-    const Symbol& symbol = symbols_[atom.number];
+    const Symbol& symbol = symbol_at(atom.number);
     if (symbol.definition) {
       add_guard({*symbol.definition - symbol.example, true, true, std::string(reason)});
     }
@@ -161,14 +191,14 @@ std::string Sizes::describe(const Expr& expr) const {
   while (true) {
     int newest = -1;
     for_each_atom(result, [&](const Atom& atom) {
-      if (atom.kind != Atom::Kind::Size || symbols_[atom.number].whole < 0) return;
+      if (atom.kind != Atom::Kind::Size || symbol_at(atom.number).whole < 0) return;
       newest = std::max(newest, atom.number);
     });
     if (newest < 0) return to_string(result);
 
-    const Expr& part = symbols_[newest].variable;
-    const Symbol& whole = symbols_[symbols_[newest].whole];
-    const int64_t factor = symbols_[newest].factor / whole.factor;
+    const Expr& part = symbol_at(newest).variable;
+    const Symbol& whole = symbol_at(symbol_at(newest).whole);
+    const int64_t factor = symbol_at(newest).factor / whole.factor;
     const Expr multiple = whole.variable - whole.replacement->offset();
     std::vector<Term> terms;
     std::ranges::copy_if(result.terms(), std::back_inserter(terms),
@@ -186,7 +216,7 @@ std::string Sizes::describe(const Expr& expr) const {
 int64_t Sizes::natural_factor(const Expr& product) const {
   int64_t factor = 1;
   for_each_atom(product, [&](const Atom& atom) {
-    if (atom.kind == Atom::Kind::Size) factor *= symbols_[atom.number].factor;
+    if (atom.kind == Atom::Kind::Size) factor *= symbol_at(atom.number).factor;
   });
   return factor;
 }

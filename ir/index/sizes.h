@@ -89,7 +89,14 @@ class Sizes {
   /// The multiple of a product of symbols that the user would recognize: 8 for H_8.
   int64_t natural_factor(const Expr& product) const;
 
-  /// A variable's `number` is its position here.
+  /// Stands in for these sizes, which must outlive it, and keeps what it assumes to itself. It is
+  /// cheap to make and to copy, however many symbols there are.
+  Sizes draft() const;
+  /// Assumes all that a draft has.
+  void commit(Sizes draft);
+
+  const Symbol& symbol_at(int number) const;
+  /// A variable's `number` is its position here. Not for a draft.
   const std::vector<Symbol>& symbols() const { return symbols_; }
 
   /// Resolved, without those that have become certain or that another implies.
@@ -99,6 +106,7 @@ class Sizes {
   /// For some symbols, a number that each is a multiple of.
   using Multiples = std::map<int, int64_t>;
 
+  Symbol& edit(int number);
   Expr add_symbol(std::string name, int64_t example, int64_t least);
   void replace(int symbol, const Expr& value, std::string_view reason);
   void add_guard(Guard guard);
@@ -112,6 +120,11 @@ class Sizes {
                      std::string_view reason);
   void prefer_indivisible(std::span<const Expr> list, int64_t divisor, std::string_view reason);
   bool assume_multiples(const Expr& a, int64_t divisor, std::string_view reason);
+
+  // A draft has its base's first symbols, but for those that it has edited.
+  const Sizes* base_ = nullptr;
+  int inherited_ = 0;
+  std::map<int, Symbol> edited_;
 
   std::vector<Symbol> symbols_;
   std::vector<Guard> guards_;

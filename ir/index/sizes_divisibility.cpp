@@ -28,7 +28,7 @@ int64_t factor_given(std::span<const Expr> list, int64_t divisor,
 
 /// Keeps the example's remainder too: an odd W becomes 2 * W_2 - 1.
 void Sizes::split_symbol(int symbol, int64_t factor, std::string_view reason) {
-  const Symbol whole = symbols_[symbol];
+  const Symbol whole = symbol_at(symbol);
   const int64_t shortfall = (factor - whole.example % factor) % factor;
   const Expr part = add_symbol(fmt::format("{}_{}", whole.variable.atom()->name, factor),
                                (whole.example + shortfall) / factor,
@@ -46,7 +46,7 @@ Sizes::Multiples Sizes::multiples_in(std::span<const Expr> list, int64_t divisor
   Multiples multiples;
   for (const Expr& item : list) {
     for_each_atom(item, [&](const Atom& atom) {
-      if (atom.kind == Atom::Kind::Size && !symbols_[atom.number].definition) {
+      if (atom.kind == Atom::Kind::Size && !symbol_at(atom.number).definition) {
         multiples[atom.number] = divisor;
       }
       const int64_t inner = atom.kind == Atom::Kind::Div ? atom.right.constant().value_or(1) : 1;
@@ -104,11 +104,11 @@ int64_t Sizes::prefer_factor(std::span<const Expr> list, int64_t most, std::stri
   Multiples multiples = multiples_in(resolved, most);
   const int64_t best = factor_given(resolved, most, multiples);
   for (auto& [symbol, multiple] : multiples)
-    multiple = std::gcd(multiple, symbols_[symbol].example);
+    multiple = std::gcd(multiple, symbol_at(symbol).example);
   bool is_all_or_nothing = false;
   if (factor_given(resolved, best, multiples) < best) {
     is_all_or_nothing = std::erase_if(multiples, [&](const auto& entry) {
-                          return symbols_[entry.first].varies;
+                          return symbol_at(entry.first).varies;
                         }) > 0;
   }
   const int64_t factor = factor_given(resolved, best, multiples);
@@ -129,7 +129,7 @@ bool Sizes::assume_multiples(const Expr& a, int64_t divisor, std::string_view re
   const Expr list[] = {resolve(a)};
   Multiples multiples = multiples_in(list, divisor);
   for (auto& [symbol, multiple] : multiples)
-    multiple = std::gcd(multiple, symbols_[symbol].example);
+    multiple = std::gcd(multiple, symbol_at(symbol).example);
   if (factor_given(list, divisor, multiples) < divisor) return false;
   assume_fewest(list, divisor, std::move(multiples), reason);
   return true;
@@ -148,10 +148,10 @@ bool Sizes::divisible(const Expr& a, const Expr& divisor, std::string_view reaso
   const Expr dividend = resolve(a);
   const Atom* whole = dividend.atom();
   if (!resolve(divisor).constant() && whole != nullptr && whole->is_variable() &&
-      !symbols_[whole->number].definition && !resolve(divisor).uses(dividend)) {
+      !symbol_at(whole->number).definition && !resolve(divisor).uses(dividend)) {
     const Expr count = add_symbol(whole->name + "_part", example(a) / example(divisor), 1);
     replace(whole->number, count * divisor, reason);
-    add_guard({count * divisor - symbols_[whole->number].least, false, true, std::string(reason)});
+    add_guard({count * divisor - symbol_at(whole->number).least, false, true, std::string(reason)});
     return true;
   }
   const int64_t number = pin(divisor, reason);

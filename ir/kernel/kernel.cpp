@@ -163,8 +163,9 @@ int parameter_bytes(const Kernel& kernel) {
 
 Fingerprint fingerprint(const Kernel& kernel) {
   Hasher hasher;
-  for (const int field : {int(kernel.index_type), kernel.threads, kernel.cluster,
-                          kernel.shared_bytes, int(kernel.cooperative)}) {
+  for (const int field :
+       {int(kernel.index_type), kernel.threads, kernel.cluster, kernel.shared_bytes,
+        int(kernel.cooperative), int(kernel.has_sm_to_itself)}) {
     hasher.add(field);
   }
   for (const Parameter& parameter : kernel.parameters) {

@@ -85,10 +85,14 @@ enum class Opcode : uint8_t {
   /// (shared pointer, offset, global pointer, offset, [mask]): starts to copy `immediate` elements,
   /// of 4, 8 or 16 bytes together. Writes zeros if masked off.
   CopyAsync,
-  /// Waits for all of the thread's asynchronous copies.
+  /// Makes a batch of the thread's asynchronous copies since the last one. It may be empty.
+  CommitCopies,
+  /// Waits for all of the thread's batches but the latest `immediate`.
   WaitCopies,
-  /// (value): that of the thread whose lane is this one's xor `immediate`. The warp is whole.
+  /// (value): that of the thread whose number is this one's xor `immediate`. The warp is whole.
   Shuffle,
+  /// (value, thread): that of the given thread of this warp, which is whole.
+  ShuffleFrom,
   /// (shared pointer, offset, rank): a Load from that block of the cluster.
   LoadPeer,
   BlockBarrier,
@@ -154,6 +158,7 @@ struct Kernel {
   int cluster = 1;
   int shared_bytes = 0;
   bool cooperative = false;
+  bool has_sm_to_itself = false;  ///< Whether a block may take all of an SM's registers.
   std::vector<Parameter> parameters;
   std::vector<Instruction> values;  ///< Those that no body lists are dead.
   std::vector<ValueId> body;

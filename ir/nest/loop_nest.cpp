@@ -2,11 +2,33 @@
 
 #include <algorithm>
 
-namespace polywell::ir {
+#include "support/overloaded.h"
 
-std::string_view name_of(Fold fold) {
-  if (fold == Fold::Moments) return "moments";
-  return fold == Fold::ExpSum ? "exp_sum" : name_of(static_cast<Combiner>(fold));
+namespace polywell::ir {
+namespace {
+
+/// For a constant operation or a mutable one.
+template <class Operation, class Visit>
+void visit_exprs(Operation& operation, const Visit& visit) {
+  std::visit(
+      [&](auto& kind) {
+        if constexpr (requires { kind.index; }) visit(kind.index);
+        if constexpr (requires { kind.offset; }) visit(kind.offset);
+        if constexpr (requires { kind.position; }) visit(kind.position);
+        if constexpr (requires { kind.size; }) visit(kind.size);
+        if constexpr (requires { kind.mask; }) std::ranges::for_each(kind.mask, visit);
+      },
+      operation);
+}
+
+}  // namespace
+
+void LoopNest::Value::for_each_expr(const std::function<void(const Expr&)>& visit) const {
+  visit_exprs(operation, std::cref(visit));
+}
+
+bool LoopNest::writes(BufferId buffer) const {
+  return std::ranges::count(stores, buffer, &Store::buffer) > 0;
 }
 
 int LoopNest::add(Value value) {
@@ -15,54 +37,46 @@ int LoopNest::add(Value value) {
 }
 
 void LoopNest::rewrite_exprs(const std::function<Expr(const Expr&)>& rewrite) {
-  const auto apply = [&](Expr& expr, Mask& mask) {
+  const auto apply = [&](Expr& expr) {
     if (!expr.constant()) expr = rewrite(expr);
-    for (Expr& condition : mask) condition = rewrite(condition);
   };
-  for (Value& value : values) apply(value.expr, value.mask);
-  for (Store& store : stores) apply(store.offset, store.mask);
+  for (Value& value : values) visit_exprs(value.operation, apply);
+  for (Store& store : stores) {
+    apply(store.offset);
+    std::ranges::for_each(store.mask, apply);
+  }
 }
 
-AxisSet axes_in(const Expr& expr) {
-  AxisSet axes = 0;
-  for_each_atom(expr, [&](const Atom& atom) {
-    if (atom.kind == Atom::Kind::Axis && atom.number < LoopNest::kFirstPosition) {
-      axes |= AxisSet{1} << atom.number;
-    }
-  });
-  return axes;
-}
-
-AxisSet axes_of(const LoopNest& nest, Span span) {
-  AxisSet axes = 0;
-  for (size_t k = 0; k < nest.axes.size(); ++k) {
-    if (span == Span::Full || nest.axes[k].reduced == (span == Span::Column)) {
-      axes |= AxisSet{1} << k;
+void LoopNest::rewrite_axis_sets(const std::function<AxisSet(AxisSet)>& rewrite) {
+  for (Value& value : values) {
+    if (Reduction* reduction = std::get_if<Reduction>(&value.operation)) {
+      reduction->axes = rewrite(reduction->axes);
+      reduction->over = rewrite(reduction->over);
     }
   }
-  return axes;
+  for (Store& store : stores) store.axes = rewrite(store.axes);
 }
 
 std::vector<AxisSet> varying_axes(const LoopNest& nest) {
   std::vector<AxisSet> varying;
   for (const LoopNest::Value& value : nest.values) {
-    AxisSet axes = axes_in(value.expr);
-    for (const Expr& condition : value.mask) axes |= axes_in(condition);
+    AxisSet axes = 0;
+    value.for_each_expr([&](const Expr& expr) { axes |= axes_in(expr); });
     for (const int operand : value.operands) axes |= varying[operand];
-    varying.push_back(value.kind == LoopNest::Value::Kind::Reduce ? axes_of(nest, value.span)
-                                                                  : axes);
+    varying.push_back(value.is<Reduction>() ? value.as<Reduction>()->axes : axes);
   }
   return varying;
 }
 
-std::vector<int> sweeps_before(const LoopNest& nest) {
-  std::vector<int> sweeps;
+std::vector<int> reductions_before(const LoopNest& nest, AxisSet over) {
+  std::vector<int> counts;
   for (const LoopNest::Value& value : nest.values) {
     int latest = 0;
-    for (const int operand : value.operands) latest = std::max(latest, sweeps[operand]);
-    sweeps.push_back(latest + (value.kind == LoopNest::Value::Kind::Reduce));
+    for (const int operand : value.operands) latest = std::max(latest, counts[operand]);
+    const Reduction* reduction = value.as<Reduction>();
+    counts.push_back(latest + (reduction != nullptr && (reduction->over & over) != 0));
   }
-  return sweeps;
+  return counts;
 }
 
 std::vector<int> needed_by(const LoopNest& nest, std::vector<int> roots,
@@ -86,6 +100,34 @@ std::vector<int> live_values(const LoopNest& nest) {
   std::vector<int> roots;
   for (const LoopNest::Store& store : nest.stores) roots.push_back(store.value);
   return needed_by(nest, std::move(roots));
+}
+
+Fingerprint fingerprint_of_work(const LoopNest::Value& value) {
+  Hasher hasher;
+  hasher.add(value.operation.index()).add(static_cast<uint64_t>(value.dtype));
+  const auto add_mask = [&](const Mask& mask) {
+    for (const Expr& condition : mask) hasher.add(condition.id());
+  };
+  match(
+      value.operation, [&](const Literal& literal) { hasher.add(literal.number.bits()); },
+      [&](const HostValue& host) { hasher.add(host.node); },
+      [&](const IndexValue& index) { hasher.add(index.index.id()); },
+      [&](const Condition& condition) { add_mask(condition.mask); },
+      [&](const RandomBits& bits) { hasher.add(bits.source.stream).add(bits.position.id()); },
+      [&](const Load& load) { hasher.add(load.offset.id()); },
+      [&](const Lookup& lookup) { hasher.add(lookup.table).add(lookup.position.id()); },
+      [&](const Position& position) {
+        hasher.add(position.size.id()).add(position.error).add(position.mask.size());
+        add_mask(position.mask);
+      },
+      [&](const Map& map) { hasher.add(int(map.op)).add(int(map.precision)); },
+      [&](const Reduction& reduction) {
+        hasher.add(reduction.monoid->name).add(reduction.axes).add(reduction.over);
+        hasher.add(int(reduction.precision)).add(reduction.contracts);
+      },
+      [&](const StatePart& part) { hasher.add(part.number); });
+  for (const int operand : value.operands) hasher.add(operand);
+  return hasher.finish();
 }
 
 }  // namespace polywell::ir

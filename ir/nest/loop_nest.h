@@ -1,113 +1,139 @@
 #pragma once
 
-#include <string>
+// A loop nest says what a fusion group computes, with every view turned into addresses. It has
+// axes, and each store and each reduction names those that it runs over. In
+//
+//     nearest[n] = argmin over k of (sum over c of (points[n, c] - centroids[k, c])^2)
+//
+// the sum has the axes {n, k} and is over {c}, the argmin has {n} and is over {k}, and the store
+// has {n}. Nothing here speaks of threads or of an order of loops: that is the schedule's part.
+
+#include <functional>
+#include <variant>
 #include <vector>
 
+#include "ir/index/axis_set.h"
 #include "ir/kernel/program.h"
+#include "ir/nest/monoid.h"
 
 namespace polywell::ir {
-
-/// The axes of a fusion group are kept or reduced. Flattened, the kept ones count its rows and the
-/// reduced ones its columns; a group without reductions has only rows. A value spans:
-enum class Span : uint8_t { Full, Row, Column };
 
 /// Conditions that must all be >= 0.
 using Mask = std::vector<Expr>;
 
-/// How the elements of a reduction fold into its state. The first six are the graph's combiners.
-enum class Fold : uint8_t {
-  Sum,
-  Product,
-  Max,
-  Min,
-  ArgMax,  ///< Of (value, position), to the same.
-  ArgMin,
-  Moments,  ///< To (sum, squared distance from the mean, count): Welford's method.
-  ExpSum,   ///< To (maximum, sum of exp(value - maximum)): online softmax.
+struct Literal {
+  Number number;
 };
 
-std::string_view name_of(Fold fold);
+/// As i64.
+struct IndexValue {
+  Expr index;
+};
 
-/// What a fusion group computes at one point of its iteration space, with every view turned into
-/// addresses. It says nothing of threads: that is the schedule's part.
+/// Whether the mask holds.
+struct Condition {
+  Mask mask;
+};
+
+/// An element of the graph's Random.
+struct RandomBits {
+  Random source;
+  Expr position;
+};
+
+struct Load {
+  BufferId buffer;
+  Expr offset;
+  Mask mask;
+};
+
+/// The element of a graph's Constant at a row-major position.
+struct Lookup {
+  NodeId table;
+  Expr position;
+};
+
+/// The operand as a position in [0, size), for addresses to use as `position_variable`. Elsewhere
+/// it is 0 and, under the mask, raises the error.
+struct Position {
+  Expr size;
+  Mask mask;
+  int error;
+};
+
+/// For each point of `axes`, merges the operands at all points of `over`. The value is the first
+/// part of the monoid's state.
+struct Reduction {
+  const Monoid* monoid;
+  AxisSet axes;
+  AxisSet over;
+  Precision precision = Precision::Full;
+  bool contracts = false;  ///< A sum may take in its operand, a product, without rounding it.
+};
+
+/// Another part of the state of the operand, a Reduction.
+struct StatePart {
+  int number;
+};
+
 struct LoopNest {
-  struct Axis {
-    Expr extent;
-    bool reduced = false;
-  };
-
   struct Value {
-    enum class Kind : uint8_t {
-      Constant,  ///< `number`.
-      Host,      ///< `node`, which the plan computes.
-      Iota,      ///< `expr`, as i64.
-      Test,      ///< Whether `mask` holds.
-      Random,    ///< At the position `expr` of the stream `immediate`.
-      Load,      ///< From `buffer` at the offset `expr`, under `mask`.
-      Lookup,    ///< The element of the literal `node` at the row-major position `expr`.
-      /// The operand as a position in [0, `expr`), for addresses to use as `position_variable`.
-      /// Elsewhere it is 0 and, under `mask`, raises the error `immediate`.
-      Position,
-      Map,  ///< `op` at `precision`. Operands beyond those of the op are computed and ignored.
-      /// The part `immediate` of the state of `fold`, which leaves a value of `span`. Down the
-      /// columns, the fold is one of the first four and nothing else uses its operand. An `op` of
-      /// Fma lets a sum take in its operand, a product, unrounded.
-      Reduce,
-    };
+    /// Operands of a Map beyond those of its op are computed and ignored.
+    using Operation = std::variant<Literal, HostValue, IndexValue, Condition, RandomBits, Load,
+                                   Lookup, Position, Map, Reduction, StatePart>;
 
-    Kind kind;
+    Operation operation;
     DType dtype;
-    /// Earlier values. They include the positions that `expr` and `mask` use.
+    /// Earlier values. They include the positions that its expressions use.
     std::vector<int> operands;
-    Expr expr;
-    Mask mask;
-    BufferId buffer{};
-    Number number;
-    ScalarOp op = ScalarOp::Cast;
-    Precision precision = Precision::Full;
-    Fold fold = Fold::Sum;
-    Span span = Span::Row;
-    int immediate = 0;
     NodeId node = -1;  ///< Where its name and origin come from, if anywhere.
+
+    template <class Kind>
+    const Kind* as() const {
+      return std::get_if<Kind>(&operation);
+    }
+    template <class Kind>
+    bool is() const {
+      return std::holds_alternative<Kind>(operation);
+    }
+
+    /// Its addresses, positions and conditions.
+    void for_each_expr(const std::function<void(const Expr&)>& visit) const;
   };
 
+  /// Happens once for each point of `axes`.
   struct Store {
     int value;
     BufferId buffer;
     Expr offset;
     Mask mask;
-    Span span;
-    NodeId node;
+    AxisSet axes;
+    NodeId node = -1;
   };
 
-  /// Axis variables from this number on stand for Position values.
-  static constexpr int kFirstPosition = 64;
-
-  std::vector<Axis> axes;
+  Shape extents;
   std::vector<Value> values;
   std::vector<Store> stores;
 
   const Value& operator[](int value) const { return values[value]; }
-  Expr variable(int axis) const { return Expr::axis(axis, axes[axis].extent); }
+  AxisSet all_axes() const { return only(static_cast<int>(extents.size())) - 1; }
+  Expr variable(int axis) const { return Expr::axis(axis, extents[axis]); }
   Expr position_variable(int value) const {
-    return Expr::axis(kFirstPosition + value, values[value].expr);
+    return Expr::variable(Variable::Position, value, values[value].as<Position>()->size);
   }
+  bool writes(BufferId buffer) const;
 
   int add(Value value);
   void rewrite_exprs(const std::function<Expr(const Expr&)>& rewrite);
+  void rewrite_axis_sets(const std::function<AxisSet(AxisSet)>& rewrite);
 };
-
-/// One bit for each axis.
-using AxisSet = uint64_t;
-
-AxisSet axes_in(const Expr& expr);
-AxisSet axes_of(const LoopNest& nest, Span span);
 
 /// For each value, the axes along which it varies.
 std::vector<AxisSet> varying_axes(const LoopNest& nest);
 
-/// For each value, how many reductions must finish, one after another, before it is known.
-std::vector<int> sweeps_before(const LoopNest& nest);
+/// For each value, how many reductions over any of these axes must finish, one after another,
+/// before it is known.
+std::vector<int> reductions_before(const LoopNest& nest, AxisSet over = ~AxisSet{0});
 
 /// The values that `roots` need, in order. The search includes but does not pass those that `stop`.
 std::vector<int> needed_by(const LoopNest& nest, std::vector<int> roots,
@@ -115,5 +141,8 @@ std::vector<int> needed_by(const LoopNest& nest, std::vector<int> roots,
 
 /// Those that the stores need.
 std::vector<int> live_values(const LoopNest& nest);
+
+/// Of a value's operation and operands, but for a load's buffer and mask.
+Fingerprint fingerprint_of_work(const LoopNest::Value& value);
 
 }  // namespace polywell::ir

@@ -2,111 +2,111 @@
 
 #include <fmt/format.h>
 
-#include <bit>
-
-#include "support/error.h"
+#include <algorithm>
 
 namespace polywell::ir {
 namespace {
 
-void verify(const Layout& layout, AxisSet wanted, const LoopNest& nest, const Sizes& sizes) {
-  AxisSet covered = 0;
-  int reduced = 0;
-  for (const Dimension& dimension : layout.dimensions) {
-    for (const int axis : dimension.axes) {
-      ensure((covered >> axis & 1) == 0, "an axis is scheduled twice");
-      covered |= AxisSet{1} << axis;
-    }
-    int64_t positions = 1;
-    for (const Digit& digit : dimension.digits) {
-      ensure(digit.level != Level::Vector || &digit == layout.dimensions[0].digits.data(),
-             "only the very first digit may be a vector");
-      ensure(digit.level >= Level::Grid || digit.extent.constant(), "a digit must be a constant");
-      positions *= sizes.example(digit.extent);
-    }
-    ensure(std::has_single_bit(static_cast<unsigned>(dimension.count(Level::Thread))),
-           "threads come in powers of two");
-    ensure(positions >= sizes.example(extent_of(nest, dimension) + dimension.shift.upper()),
-           "a dimension's digits do not cover it");
-    reduced += dimension.reduced;
+std::string_view name_of(Level level) {
+  switch (level) {
+    case Level::Vector: return "vector";
+    case Level::Unroll: return "unroll";
+    case Level::Thread: return "threads";
+    case Level::Cluster: return "cluster";
+    case Level::Grid: return "grid";
+    case Level::Serial: break;
   }
-  ensure(covered == wanted && reduced <= 1, "a layout must cover each axis, and reduce only once");
+  return "loop";
+}
+
+std::string_view name_of(Home home) {
+  switch (home) {
+    case Home::Registers: return "registers";
+    case Home::Shared: return "shared memory";
+    case Home::Workspace: break;
+  }
+  return "the workspace";
 }
 
 std::string to_string(const Layout& layout, const LoopNest& nest, const Sizes& sizes) {
-  constexpr std::string_view kLevels[] = {"vector", "unroll", "threads", "cluster", "grid", "loop"};
+  AxisSet reduced = 0;
+  for (const LoopNest::Value& value : nest.values) {
+    if (const Reduction* reduction = value.as<Reduction>()) reduced |= reduction->over;
+  }
   std::string text;
   for (const Dimension& dimension : layout.dimensions) {
     std::vector<std::string> extents;
-    for (const int axis : dimension.axes) extents.push_back(sizes.describe(nest.axes[axis].extent));
+    for (const int axis : dimension.axes) extents.push_back(sizes.describe(nest.extents[axis]));
     std::vector<std::string> digits;
     for (const Digit& digit : dimension.digits) {
       const Expr extent = sizes.resolve(digit.extent);
-      digits.push_back(std::string(kLevels[static_cast<int>(digit.level)]) +
-                       (extent.constant() ? " " + to_string(extent) : ""));
+      digits.push_back(std::string(name_of(digit.level)) +
+                       (extent.constant() ? " " + to_string(extent) : "") +
+                       (digit.place != 0 ? fmt::format(" (place {})", digit.place) : ""));
     }
     if (digits.empty()) continue;
-    text += fmt::format("  {} [{}]: {}{}\n", dimension.reduced ? "reduced" : "kept",
-                        fmt::join(extents, ", "), fmt::join(digits, " x "),
-                        dimension.shift == 0 ? "" : ", shifted to align each row");
+    const bool is_reduced = (set_of(dimension.axes) & reduced) != 0;
+    text += fmt::format(
+        "  {}: {}{}\n",
+        extents.empty()
+            ? "replicated"
+            : fmt::format("{} [{}]", is_reduced ? "reduced" : "kept", fmt::join(extents, ", ")),
+        fmt::join(digits, " x "), dimension.shift == 0 ? "" : ", shifted to align each row");
   }
+  return text;
+}
+
+std::string counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string to_string(const Stage& stage) {
+  std::string text;
+  if (!stage.values.empty()) {
+    text = fmt::format("  {} in {}{}\n", counted(stage.values.size(), "value"), name_of(stage.home),
+                       stage.depth > 1 ? fmt::format(", {} steps deep", stage.depth) : "");
+  }
+  if (!stage.stores.empty()) text += fmt::format("  {}\n", counted(stage.stores.size(), "store"));
   return text;
 }
 
 }  // namespace
 
-Expr Dimension::extent(Level level) const {
-  Expr result = 1;
-  for (const Digit& digit : digits) {
-    if (digit.level == level) result = result * digit.extent;
+int Schedule::layout_of_store(int store) const {
+  for (const Stage& stage : stages) {
+    if (std::ranges::count(stage.stores, store) > 0) return stage.layout;
   }
-  return result;
+  return 0;
 }
 
-int Dimension::tile() const {
-  return count(Level::Vector) * count(Level::Unroll) * count(Level::Thread);
+const Stage* Schedule::stage_of(int value) const {
+  for (const Stage& stage : stages) {
+    if (std::ranges::count(stage.values, value) > 0) return &stage;
+  }
+  return nullptr;
 }
 
-Dimension& Dimension::then(Level level, const Expr& digit_extent) {
-  if (digit_extent != 1) digits.push_back({level, digit_extent});
-  return *this;
-}
-
-Expr Layout::extent(Level level) const {
-  Expr result = 1;
-  for (const Dimension& dimension : dimensions) result = result * dimension.extent(level);
-  return result;
-}
-
-Expr extent_of(const LoopNest& nest, const Dimension& dimension) {
-  Expr extent = 1;
-  for (const int axis : dimension.axes) extent = extent * nest.axes[axis].extent;
-  return extent;
-}
-
-void verify(const Schedule& schedule, const LoopNest& nest, const Sizes& sizes) {
-  const auto verify_second = [&](const Layout& second, Span span) {
-    verify(second, axes_of(nest, span), nest, sizes);
-    ensure(second.count(Level::Thread) == schedule.layout.count(Level::Thread) &&
-               sizes.example(second.blocks()) == sizes.example(schedule.layout.blocks()),
-           "the layouts of one kernel need the same launch");
-  };
-  verify(schedule.layout, axes_of(nest, Span::Full), nest, sizes);
-  if (schedule.transposition) verify_second(schedule.transposition->layout, Span::Full);
-  if (schedule.column_finish) verify_second(*schedule.column_finish, Span::Column);
+void Schedule::rewrite_exprs(const std::function<Expr(const Expr&)>& rewrite) {
+  for (Layout& layout : layouts) {
+    for (Dimension& dimension : layout.dimensions) {
+      dimension.shift = rewrite(dimension.shift);
+      for (Digit& digit : dimension.digits) digit.extent = rewrite(digit.extent);
+      std::erase_if(dimension.digits, [](const Digit& digit) { return digit.extent == 1; });
+    }
+  }
+  for (Lookahead& ahead : hints.lookaheads) ahead.offset = rewrite(ahead.offset);
 }
 
 std::string to_string(const Schedule& schedule, const LoopNest& nest, const Sizes& sizes) {
-  std::string text = schedule.strategy + "\n" + to_string(schedule.layout, nest, sizes);
-  if (!schedule.held.empty()) text += "the row waits in shared memory between sweeps\n";
-  if (schedule.prefetch) text += "each row is loaded during the one before\n";
-  if (!schedule.uncached.empty()) text += "large results are written past the cache\n";
-  if (schedule.transposition) {
-    text += "through shared memory:\n" + to_string(schedule.transposition->layout, nest, sizes);
+  std::string text = schedule.strategy + "\n";
+  for (int layout = 0; layout < std::ssize(schedule.layouts); ++layout) {
+    if (layout > 0) text += fmt::format("layout {}\n", layout + 1);
+    text += to_string(schedule.layouts[layout], nest, sizes);
+    for (const Stage& stage : schedule.stages) {
+      if (stage.layout == layout) text += to_string(stage);
+    }
   }
-  if (schedule.column_finish) {
-    text += "after a grid barrier:\n" + to_string(*schedule.column_finish, nest, sizes);
-  }
+  if (!schedule.hints.uncached.empty()) text += "large results are written past the cache\n";
   return text;
 }
 

@@ -231,7 +231,7 @@ class Simplifier {
     if (std::ranges::any_of(reduce.axes, [&](int axis) { return source.shape[axis] != 1; })) {
       return intern(std::move(node));
     }
-    if (reduce.combiner >= Combiner::ArgMax) return filled(node, Number::of(i64, 0));
+    if (finds_position(reduce.combiner)) return filled(node, Number::of(i64, 0));
     Index index = identity_index(node.shape);
     for (const int axis : reduce.axes) index.insert(index.begin() + axis, 0);
     return become(node, Reindex{std::move(index)}, node.operands);

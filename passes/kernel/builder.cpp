@@ -153,9 +153,11 @@ ValueId KernelBuilder::map(ScalarOp op, std::vector<ValueId> operands, Precision
     }
   }
   const std::optional<Number> first = constant_value(operands[0]);
-  if (first && op == ScalarOp::Where) return operands[first->integer != 0 ? 1 : 2];
+  if (first && op == ScalarOp::Where) {
+    return broadcast(operands[first->integer != 0 ? 1 : 2], result.lanes);
+  }
   if (first && op == ScalarOp::And && result.dtype == boolean && first->integer != 0) {
-    return operands[1];
+    return broadcast(operands[1], result.lanes);
   }
   if (const auto divisor = op == ScalarOp::Div ? constant_value(operands[1]) : std::nullopt) {
     if (const auto inverse = exact_reciprocal(*divisor)) {

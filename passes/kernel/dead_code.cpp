@@ -14,6 +14,7 @@ bool is_needed_for_itself(const Kernel& kernel, const Instruction& value) {
     case Opcode::LoadPart:
     case Opcode::LoadPeer:
     case Opcode::Shuffle:
+    case Opcode::ShuffleFrom:
     case Opcode::Carry: return false;
     default: return has_effect(kernel, value);
   }

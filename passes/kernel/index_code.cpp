@@ -78,7 +78,7 @@ std::vector<Scaled> group_by_sizes(const Expr& sum) {
 
 Expr IndexCode::variable(ValueId value, const Expr& extent) const {
   if (const auto number = b_.constant_value(value)) return number->integer;
-  return Expr::axis(kFirstValue + value, extent);
+  return Expr::variable(Variable::Register, value, extent);
 }
 
 void IndexCode::note_magnitude(const Expr& expr) {
@@ -181,9 +181,9 @@ ValueId IndexCode::quotient(const Expr& numerator, const Expr& divisor) {
 }
 
 ValueId IndexCode::lower_atom(const Atom& atom) {
-  if (atom.kind == Atom::Kind::Axis) {
-    ensure(atom.number >= kFirstValue, "an axis of the nest reached the kernel");
-    return atom.number - kFirstValue;
+  if (atom.kind == Atom::Kind::Ranged) {
+    ensure(atom.is(Variable::Register), "a variable of the nest reached the kernel");
+    return atom.number;
   }
   if (const auto known = atoms_.find(atom.id);
       known != atoms_.end() && b_.in_scope(known->second)) {

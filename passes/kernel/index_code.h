@@ -12,9 +12,6 @@ namespace polywell::passes {
 /// parameter, and a division by a size becomes a multiplication by its magic number.
 class IndexCode {
  public:
-  /// Axis variables from this number on stand for kernel values.
-  static constexpr int kFirstValue = 1 << 20;
-
   IndexCode(KernelBuilder& builder, const ir::Sizes& sizes) : b_(builder), sizes_(sizes) {}
 
   /// A variable for a scalar of the index type that lies in [0, extent).

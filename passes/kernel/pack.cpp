@@ -19,7 +19,7 @@ constexpr size_t kMaxInstructions = 1500;
 using Family = std::vector<int>;
 
 bool can_share_launch(const BoundKernel& bound) {
-  return !bound.kernel.cooperative && bound.kernel.cluster == 1 &&
+  return !bound.kernel.has_sm_to_itself && bound.kernel.cluster == 1 &&
          bound.launch.semaphore_slots == 0 && bound.kernel.index_type == i32;
 }
 

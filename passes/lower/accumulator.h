@@ -9,51 +9,63 @@
 
 namespace polywell::passes {
 
-/// What a reduction has gathered so far: one value for each part that ir::Fold lists. Parts may be
-/// vectors, for adjacent reductions that travel together and share one count.
-using State = std::vector<ir::ValueId>;
+/// What a reduction has gathered so far. Parts may be vectors, for adjacent reductions that travel
+/// together and share one count.
+using State = ir::Monoid::State;
 
-/// The code of one kind of reduction. `merge` gives the same bits with its operands swapped, so the
-/// threads of a butterfly exchange all end up with the same result.
-class Accumulator {
+/// Writes a reduction's monoid as kernel code.
+class Accumulator final : private ir::Arithmetic {
  public:
   /// One vector of a reduction's input.
   struct Item {
-    ir::ValueId value;
+    std::vector<ir::ValueId> operands;
     std::optional<ir::ValueId> valid;
-    std::optional<ir::ValueId> position;  ///< For ArgMax and ArgMin.
   };
 
   Accumulator(KernelBuilder& builder, const ir::LoopNest& nest, int reduction);
 
-  /// The state of no elements. `lanes_differ` says whether lanes may see different numbers of them.
-  State identity(int lanes, bool lanes_differ) const;
+  const ir::Monoid& monoid() const { return *reduction_->monoid; }
+
+  /// The state of no elements. `counts_differ` says whether lanes may see different numbers of
+  /// them.
+  State identity(int lanes, bool counts_differ) const;
 
   /// The state of elements that are all at hand, lane by lane or with the lanes folded together.
-  State gather(std::span<const Item> items, bool fold_lanes) const;
+  State gather(std::span<const Item> items, bool folds) const;
 
-  /// Takes one more vector into the state of a fold that has a single part.
-  ir::ValueId add(ir::ValueId state, ir::ValueId value) const;
+  /// Takes more elements into a state, lane by lane.
+  State absorb(State state, std::span<const Item> items) const;
 
-  State merge(const State& a, const State& b) const;
+  State merge(const State& a, const State& b) const { return monoid().merge(*this, a, b); }
   State merge_all(std::span<const State> states) const;
-  State fold_lanes(State state) const;
+
+  /// Merges the lanes whose numbers differ only in these bits. If that is all of them, one is left.
+  State fold(State state, int bits) const;
 
   /// `state` where `valid`, else the identity.
   State keep_if(ir::ValueId valid, State state) const;
 
  private:
-  ir::ValueId number(double value) const;
-  ir::ValueId total(ir::Combiner combiner, std::span<const Item> items, bool fold_lanes,
-                    const std::function<ir::ValueId(ir::ValueId)>& term) const;
-  ir::ValueId finite(ir::ValueId maximum) const;
-  State merge_positions(const State& a, const State& b) const;
+  DType dtype() const override { return dtype_; }
+  Term number(double value) const override;
+  Term apply(ir::ScalarOp op, std::vector<Term> operands) const override;
+  Term approximate(ir::ScalarOp op, Term operand) const override;
+
+  ir::ValueId total(ir::Combiner combiner, std::span<const Item> items, bool folds,
+                    const std::function<Term(Term)>& term, bool contracts) const;
+  DType dtype_of(const ir::Monoid::Part& part) const;
 
   KernelBuilder* b_;
-  ir::Fold fold_;
+  const ir::Reduction* reduction_;
   DType dtype_;
-  ir::Precision precision_;
-  bool contracts_;  ///< Whether the terms are products that nothing else uses.
+};
+
+/// A reduction under way, in one thread and one unrolled copy.
+struct Partial {
+  Accumulator accumulator;
+  State state;
+
+  std::string name() const { return std::string(accumulator.monoid().name); }
 };
 
 }  // namespace polywell::passes

@@ -1,67 +1,15 @@
 #include "passes/lower/context.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace polywell::passes {
 
 using namespace ir;
 
-AccessLimits aligned_limits(DType dtype, const Target& target, int alignment) {
-  constexpr int kAnyWidth = 1 << 10;
-  if (target.kind == Target::Kind::Cpu) return {kAnyWidth, false};
-  return {std::max(std::min(target.vector_bytes, alignment) / size_of(dtype), 1), true};
-}
-
-AccessLimits limits_of(const Program& program, BufferId id, const Target& target) {
-  const Buffer& buffer = program[id];
-  switch (buffer.kind) {
-    case Buffer::Kind::Argument:
-      return aligned_limits(buffer.dtype, target,
-                            program.graph.arguments[buffer.position].alignment);
-    case Buffer::Kind::Output:
-      return aligned_limits(buffer.dtype, target, program.graph.outputs[buffer.position].alignment);
-    case Buffer::Kind::Workspace: break;
-  }
-  return aligned_limits(buffer.dtype, target);
-}
-
-std::vector<Expr> runs_of(const Program& program, BufferId id) {
-  const Graph& graph = program.graph;
-  const Buffer& buffer = program[id];
-  if (buffer.kind == Buffer::Kind::Workspace) return {graph.sizes.resolve(buffer.elements)};
-  if (buffer.kind == Buffer::Kind::Output) {
-    return {graph.sizes.resolve(product(graph[graph.outputs[buffer.position].node].shape))};
-  }
-  const ir::Argument& argument = graph.arguments[buffer.position];
-  std::vector<std::pair<Expr, Expr>> axes;
-  for (size_t k = 0; k < argument.strides.size(); ++k) {
-    const Expr extent = graph.sizes.resolve(graph[argument.node].shape[k]);
-    if (extent != 1) axes.emplace_back(graph.sizes.resolve(argument.strides[k]), extent);
-  }
-  std::vector<Expr> runs = {1};
-  for (auto next = axes.begin();
-       (next = std::ranges::find(axes, runs[0], &std::pair<Expr, Expr>::first)) != axes.end();) {
-    runs[0] = runs[0] * next->second;
-    axes.erase(next);
-  }
-  for (const auto& [stride, extent] : axes) runs.push_back(stride);
-  return runs;
-}
-
-AccessLimits read_only_limits_of(const Program& program, BufferId id, const Target& target) {
-  AccessLimits limits = limits_of(program, id, target);
-  limits.max_window = limits.max_lanes;
-  for (const Expr& size : runs_of(program, id)) {
-    limits.max_window = static_cast<int>(std::gcd<int64_t>(limits.max_window, known_factor(size)));
-  }
-  return limits;
-}
-
 Context::Context(Program& for_program, const Target& for_target, DType index_type)
     : program(for_program),
       target(for_target),
-      builder(index_type, for_target.kind == Target::Kind::Cuda && for_target.sm >= 80),
+      builder(index_type, !for_target.is_cpu() && for_target.sm >= 80),
       indices(builder, for_program.graph.sizes) {}
 
 ValueId Context::pointer(BufferId buffer) {
@@ -74,8 +22,15 @@ BufferId Context::add_workspace(DType dtype, const Expr& elements) {
   return written.emplace_back(static_cast<BufferId>(program.buffers.size() - 1));
 }
 
-ValueId Context::semaphores() {
-  return builder.parameter({"semaphores", {i32, 1, Memory::Global}}, Semaphores{});
+std::vector<ValueId> Context::meeting(const Expr& slot, const Expr& slots, const Expr& blocks) {
+  const Expr first = semaphore_slots;
+  semaphore_slots = first + slots;
+  return {builder.parameter({"semaphores", {i32, 1, Memory::Global}}, Semaphores{}),
+          indices.lower(first + slot), indices.lower(blocks)};
+}
+
+void Context::barrier() {
+  if (threads > 1) builder.perform(Opcode::BlockBarrier);
 }
 
 std::vector<ValueId> Context::masked(std::vector<ValueId> operands, const Mask& mask) {
@@ -84,7 +39,7 @@ std::vector<ValueId> Context::masked(std::vector<ValueId> operands, const Mask& 
 }
 
 int Context::slot_piece(DType dtype, int lanes) const {
-  if (target.kind == Target::Kind::Cpu) return lanes;
+  if (target.is_cpu()) return lanes;
   return std::min(lanes, target.vector_bytes / size_of(dtype));
 }
 

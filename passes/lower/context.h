@@ -5,21 +5,8 @@
 #include "ir/nest/schedule.h"
 #include "ir/target.h"
 #include "passes/kernel/index_code.h"
-#include "passes/lower/vectorize.h"
 
 namespace polywell::passes {
-
-/// How wide the accesses may be to memory that is aligned to so many bytes.
-AccessLimits aligned_limits(DType dtype, const ir::Target& target, int alignment = 16);
-/// Likewise for a buffer.
-AccessLimits limits_of(const ir::Program& program, ir::BufferId buffer, const ir::Target& target);
-
-/// Likewise for the loads of a kernel that does not write the buffer.
-AccessLimits read_only_limits_of(const ir::Program& program, ir::BufferId buffer,
-                                 const ir::Target& target);
-
-/// How many of a buffer's elements lie side by side, and then the strides between such runs.
-std::vector<ir::Expr> runs_of(const ir::Program& program, ir::BufferId buffer);
 
 /// What all parts of the lowering of one kernel share.
 struct Context {
@@ -31,7 +18,13 @@ struct Context {
   /// Memory in which this kernel's blocks leave results for each other.
   ir::BufferId add_workspace(DType dtype, const ir::Expr& elements);
 
-  ir::ValueId semaphores();
+  /// The operands of a GridBarrier or a GridArrive for `blocks` blocks. It takes `slots` new
+  /// semaphores, of which this block uses the one at `slot`.
+  std::vector<ir::ValueId> meeting(const ir::Expr& slot, const ir::Expr& slots,
+                                   const ir::Expr& blocks);
+
+  /// Among the threads of a block, if it has several.
+  void barrier();
 
   /// Loads and stores of whole vectors, in pieces that the target can move at once. A slot's pieces
   /// lie `slots` apart, so that threads with neighbouring slots touch neighbouring memory.
@@ -50,9 +43,9 @@ struct Context {
   IndexCode indices;
   std::vector<ir::BufferId> written;
   std::vector<ir::BufferId> uncached;
+  int threads = 1;
   ir::Expr semaphore_slots;
   bool cooperative = false;
-  std::optional<ir::LoopNest> sequel;
 };
 
 }  // namespace polywell::passes

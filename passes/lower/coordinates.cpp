@@ -1,89 +1,86 @@
 #include "passes/lower/coordinates.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
+
+#include "passes/lower/vectorize.h"
 
 namespace polywell::passes {
 
 using namespace ir;
 
-Coordinates::Coordinates(Context& context, const LoopNest& nest, const Layout& layout)
-    : nest_(nest), layout_(layout), axes_(layout.count(Level::Unroll)) {
+Coordinates::Coordinates(Context& context, const Shape& extents, const Layout& layout)
+    : extents_(extents),
+      layout_(layout),
+      lanes_(layout.count(Level::Vector)),
+      unrolled_(layout.digits_at(Level::Unroll)),
+      axes_(layout.count(Level::Unroll)) {
   KernelBuilder& b = context.builder;
   const Type index{b.index_type()};
-  thread_ = context.indices.variable(b.emit(Opcode::ThreadId, index), layout.extent(Level::Thread));
-  block_ = context.indices.variable(b.emit(Opcode::BlockId, index), layout.blocks());
   for (const Dimension& dimension : layout.dimensions) {
     digits_.emplace_back(dimension.digits.size());
   }
 
   // Each digit gets its own variable, so that the algebra knows its range and sees no division.
-  const auto take_digits = [&](Level level, Expr& number, Expr& remaining, bool reversed) {
-    const int count = std::ssize(layout.dimensions);
-    for (int step = 0; step < count; ++step) {
-      const int d = reversed ? count - 1 - step : step;
-      for (size_t k = 0; k < digits_[d].size(); ++k) {
-        const Digit& digit = layout.dimensions[d].digits[k];
-        if (digit.level != level) continue;
-        const bool is_last = remaining == digit.extent;
-        const ValueId value = context.indices.lower(is_last ? number : number % digit.extent);
-        if (b[value].opcode == Opcode::Index) {
-          b.label(value, std::string(level == Level::Thread ? "thread_" : "block_") + "xyzw"[d]);
-        }
-        digits_[d][k] = context.indices.variable(value, digit.extent);
-        number = is_last ? 0 : number / digit.extent;
-        remaining = remaining / digit.extent;
+  const auto take_digits = [&](const std::vector<PlacedDigit>& digits, Expr number,
+                               std::string_view name) {
+    for (const PlacedDigit& digit : digits) {
+      const bool is_last = &digit == &digits.back();
+      const ValueId value = context.indices.lower(is_last ? number : number % digit.extent);
+      if (b[value].opcode == Opcode::Index) {
+        b.label(value, fmt::format("{}_{}", name, "xyzw"[std::min(digit.dimension, 3)]));
       }
+      digits_[digit.dimension][digit.position] = context.indices.variable(value, digit.extent);
+      if (!is_last) number = number / digit.extent;
     }
   };
-  Expr number = thread_;
-  Expr remaining = layout.extent(Level::Thread);
-  take_digits(Level::Thread, number, remaining, false);
-  number = block_;
-  remaining = layout.blocks();
-  take_digits(Level::Cluster, number, remaining, layout.reversed_blocks);
-  take_digits(Level::Grid, number, remaining, layout.reversed_blocks);
-  if (lanes() > 1) digits_[0][0] = lane_variable(lanes());
+  thread_ = context.indices.variable(b.emit(Opcode::ThreadId, index), layout.extent(Level::Thread));
+  const Expr block = context.indices.variable(b.emit(Opcode::BlockId, index), layout.blocks());
+  take_digits(layout.digits_at(Level::Thread), thread_, "thread");
+  take_digits(layout.block_digits(), block, "block");
+  for (const PlacedDigit& digit : layout.digits_at(Level::Vector)) {
+    digits_[digit.dimension][digit.position] = lane_variable(lanes_) / digit.stride % digit.extent;
+    with_lanes_ |= only(digit.dimension);
+  }
 }
 
-Coordinates::Threads Coordinates::threads_along(int dimension) const {
-  int stride = 1;
-  for (int d = 0; d < dimension; ++d) stride *= layout_.dimensions[d].count(Level::Thread);
-  return {stride, layout_.dimensions[dimension].count(Level::Thread)};
+int Coordinates::lanes_along(DimensionSet dimensions) const {
+  return (dimensions & with_lanes_) != 0 ? lanes_ : 1;
+}
+
+Expr Coordinates::thread_bits(int bits) const {
+  Expr number = 0;
+  int64_t weight = 1;
+  for (auto rest = static_cast<unsigned>(bits & (layout_.count(Level::Thread) - 1)); rest != 0;) {
+    const int first = std::countr_zero(rest);
+    const int run = 1 << std::countr_one(rest >> first);
+    number = number + thread_ / (1 << first) % run * weight;
+    weight *= run;
+    rest &= ~((run - 1) << first);
+  }
+  return number;
 }
 
 DimensionSet Coordinates::dimensions_of(AxisSet axes) const {
-  DimensionSet set = 0;
-  for (size_t d = 0; d < layout_.dimensions.size(); ++d) {
-    for (const int axis : layout_.dimensions[d].axes) set |= (axes >> axis & 1) << d;
-    // Which columns a thread has depends on its row, if rows are shifted.
-    if ((set >> d & 1) != 0) axes |= axes_in(layout_.dimensions[d].shift);
+  const DimensionSet own = layout_.dimensions_of(axes);
+  // Which columns a thread has depends on its row, if rows are shifted.
+  AxisSet shifting = 0;
+  for (int d = 0; d < std::ssize(layout_.dimensions); ++d) {
+    if (contains(own, d)) shifting |= axes_in(layout_.dimensions[d].shift);
   }
-  return set;
+  return shifting == 0 ? own : own | layout_.dimensions_of(shifting);
 }
 
-DimensionSet Coordinates::dimensions_of(Span span) const {
-  DimensionSet set = 0;
-  for (size_t d = 0; d < layout_.dimensions.size(); ++d) {
-    if (span == Span::Full || layout_.dimensions[d].reduced == (span == Span::Column)) {
-      set |= 1U << d;
-    }
-  }
-  return set;
-}
-
-int Coordinates::unrolled(int dimension, Copy copy) const {
-  for (int d = 0; d < dimension; ++d) copy /= layout_.dimensions[d].count(Level::Unroll);
-  return copy % layout_.dimensions[dimension].count(Level::Unroll);
+DimensionSet Coordinates::without_axes() const {
+  return (only(std::ssize(layout_.dimensions)) - 1) & ~layout_.dimensions_of(~AxisSet{0});
 }
 
 Copy Coordinates::restrict(Copy copy, DimensionSet dimensions) const {
   Copy result = 0;
-  int stride = 1;
-  for (size_t d = 0; d < layout_.dimensions.size(); ++d) {
-    const int count = layout_.dimensions[d].count(Level::Unroll);
-    if ((dimensions >> d & 1) != 0) result += copy / stride % count * stride;
-    stride *= count;
+  for (const PlacedDigit& digit : unrolled_) {
+    if (contains(dimensions, digit.dimension)) result += digit.of(copy) * digit.stride.offset();
   }
   return result;
 }
@@ -96,28 +93,38 @@ std::vector<Copy> Coordinates::copies(DimensionSet dimensions) const {
   return result;
 }
 
-Expr Coordinates::digit(int dimension, Level level) const {
-  const std::vector<Digit>& digits = layout_.dimensions[dimension].digits;
-  const auto found = std::ranges::find(digits, level, &Digit::level);
-  return found == digits.end() ? 0 : digits_[dimension][found - digits.begin()];
+Expr Coordinates::digit_at(int dimension, int position, Copy copy) const {
+  for (const PlacedDigit& digit : unrolled_) {
+    if (digit.dimension == dimension && digit.position == position) return digit.of(copy);
+  }
+  return digits_[dimension][position];
 }
 
-void Coordinates::set_iteration(int dimension, int digit, const Expr& iteration) {
-  digits_[dimension][digit] = iteration;
+Expr Coordinates::digit(const PlacedDigit& digit, Copy copy) const {
+  return digit_at(digit.dimension, digit.position, copy);
+}
+
+void Coordinates::set_step(const PlacedDigit& loop, const Expr& step) {
+  digits_[loop.dimension][loop.position] = step;
   for (auto& axes : axes_) axes.clear();
 }
 
-Expr Coordinates::position(int d, Copy copy, bool within_tile) const {
+Mask Coordinates::is_first(Level level, DimensionSet dimensions) const {
+  Mask mask;
+  for (const PlacedDigit& each : layout_.digits_at(level)) {
+    if (contains(dimensions, each.dimension)) mask.push_back(-digit(each));
+  }
+  return mask;
+}
+
+Expr Coordinates::position(int d, Copy copy) const {
   const Dimension& dimension = layout_.dimensions[d];
   Expr position = 0;
-  for (size_t k = dimension.digits.size(); k-- > 0;) {
-    const Digit& digit = dimension.digits[k];
-    if (within_tile && digit.level > Level::Thread) continue;
-    position = position * digit.extent +
-               (digit.level == Level::Unroll ? unrolled(d, copy) : digits_[d][k]);
+  for (int k = std::ssize(dimension.digits); k-- > 0;) {
+    position = position * dimension.digits[k].extent + digit_at(d, k, copy);
   }
   return position - substitute(dimension.shift, [&](const Atom& variable) -> std::optional<Expr> {
-           if (variable.kind != Atom::Kind::Axis) return std::nullopt;
+           if (!variable.is(Variable::Axis)) return std::nullopt;
            return axis(variable.number, copy);
          });
 }
@@ -125,9 +132,9 @@ Expr Coordinates::position(int d, Copy copy, bool within_tile) const {
 Mask Coordinates::bounds(DimensionSet dimensions, Copy copy) const {
   Mask mask;
   for (int d = 0; d < std::ssize(layout_.dimensions); ++d) {
-    if ((dimensions >> d & 1) == 0) continue;
+    if (!contains(dimensions, d)) continue;
     const Expr at = position(d, copy);
-    for (const Expr& condition : {at, extent_of(nest_, layout_.dimensions[d]) - 1 - at}) {
+    for (const Expr& condition : {at, extent_of(extents_, layout_.dimensions[d]) - 1 - at}) {
       if (!provably_nonnegative(condition)) mask.push_back(condition);
     }
   }
@@ -135,12 +142,12 @@ Mask Coordinates::bounds(DimensionSet dimensions, Copy copy) const {
 }
 
 Expr Coordinates::axis(int axis, Copy copy) const {
-  axes_[copy].resize(nest_.axes.size());
+  axes_[copy].resize(extents_.size());
   if (!axes_[copy][axis]) {
-    const int d = std::countr_zero(dimensions_of(AxisSet{1} << axis));
-    const std::vector<int>& members = layout_.dimensions[d].axes;
+    const int d = std::countr_zero(layout_.dimensions_of(only(axis)));
+    const std::vector<int>& members = layout_.dimensions.at(d).axes;
     Shape extents;
-    for (const int member : members) extents.push_back(nest_.axes[member].extent);
+    for (const int member : members) extents.push_back(extents_[member]);
     const Index index = unflatten(position(d, copy), extents);
     for (size_t k = 0; k < members.size(); ++k) axes_[copy][members[k]] = index[k];
   }

@@ -8,51 +8,43 @@
 
 namespace polywell::passes {
 
-/// A reduction under way.
-struct Partial {
-  Accumulator accumulator;
-  State state;
-  std::string name;
-};
-
-/// Completes reductions along one dimension of a layout, digit by digit: lanes by shuffles, warps
-/// through shared memory, a cluster through its peers' shared memory, the grid through a workspace.
-/// All partials of one call share each barrier, and the order of merging is fixed.
+/// Merges states among threads: within a warp by shuffles, between warps through shared memory, and
+/// within a cluster through its peers' shared memory. The order is fixed, and since monoids commute
+/// every thread ends up with the same bits.
 class Exchange {
  public:
-  Exchange(Context& context, const Coordinates& at, int dimension);
+  /// Among the threads whose numbers differ only in `bits`. Within a loop, `parity` alternates
+  /// between two sets of shared slots, so that one barrier is enough.
+  Exchange(Context& context, const Coordinates& at, int bits, ir::Expr parity);
 
-  /// Within a loop, alternates between two sets of shared slots, so that one barrier is enough.
-  void alternate_by(const ir::Expr& iteration) { parity_ = iteration % 2; }
-
-  /// Afterwards every thread along the dimension holds the results.
   void across_threads(std::span<Partial> partials);
+  /// After `across_threads`.
   void across_cluster(std::span<Partial> partials);
 
-  /// With `everyone`, blocks wait for each other and all of them finish. Otherwise the last to
-  /// arrive does, and the rest of the kernel runs in that block alone.
-  void across_grid(std::span<Partial> partials, bool everyone);
-
-  /// Holds in the first thread along the dimension.
-  ir::Expr is_first_thread() const { return -at_.digit(dimension_, ir::Level::Thread); }
-
  private:
+  /// For each partial, a shared array for each part.
+  using Arrays = std::vector<std::vector<ir::ValueId>>;
   /// Gives the part of a state that lies at one of several entries.
   using Reader = std::function<ir::ValueId(size_t partial, size_t part, const ir::Expr& entry)>;
 
-  void shuffle(std::span<Partial> partials, int lanes);
+  void shuffle(std::span<Partial> partials, int bits);
+  void across_warps(std::span<Partial> partials);
+  void merge_warps_by_lane(std::span<Partial> partials);
+  void merge_lane(const Partial& partial, const ir::Expr& number,
+                  const std::vector<ir::ValueId>& of_warps, const std::vector<ir::ValueId>& merged);
+  Arrays post(std::span<const Partial> partials, const ir::Expr& slot, int slots,
+              const ir::Mask& mask, const std::string& name);
   void collect(std::span<Partial> partials, int entries, const Reader& read);
-  void merge_warps_by_column(std::span<Partial> partials, int warps);
-  ir::Expr other_threads() const;
   int lanes_of(const Partial& partial, size_t part) const;
+  int sets() const { return parity_.constant() ? 1 : 2; }
 
   Context& context_;
   KernelBuilder& b_;
   const Coordinates& at_;
-  int dimension_;
-  Coordinates::Threads threads_;
-  int lanes_in_warp_;
-  int block_threads_;
+  int bits_;
+  int in_warp_;  ///< Those of the bits that tell a warp's threads apart.
+  int warps_;    ///< How many take part.
+  int teams_;    ///< How many sets of threads exchange side by side.
   ir::Expr parity_;
 };
 

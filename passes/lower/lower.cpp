@@ -3,132 +3,130 @@
 #include <algorithm>
 #include <limits>
 
-#include "passes/lower/context.h"
-#include "passes/lower/shared_tile.h"
 #include "passes/lower/sweeps.h"
+#include "support/error.h"
 
 namespace polywell::passes {
 namespace {
 
 using namespace ir;
 
-/// Runs a pointwise nest whose accesses are contiguous in two different layouts.
-void lower_transposed(Context& context, const LoopNest& nest, const Schedule& schedule) {
-  KernelBuilder& b = context.builder;
-  const Transposition& transposition = *schedule.transposition;
-  Tile main(context, nest, schedule.layout);
-  Tile other(context, nest, transposition.layout);
-  const auto all_copies = [](Tile& tile) {
-    return tile.coordinates().copies(tile.coordinates().dimensions_of(Span::Full));
-  };
-  const auto vectors_of = [&](Tile& tile, int value) {
-    std::vector<ValueId> vectors;
-    for (const Copy copy : all_copies(tile)) vectors.push_back(tile.value(value, copy));
-    return vectors;
-  };
-  const auto synchronize = [&] {
-    if (schedule.layout.count(Level::Thread) > 1) b.perform(Opcode::BlockBarrier);
-  };
+constexpr std::string_view kResident = "every block of a cooperative launch is resident";
 
-  for (const Lookahead& ahead : schedule.lookaheads) {
-    (ahead.is_transposed ? other : main).look_ahead(ahead);
-  }
-  b.comment("Load, each tensor along its own contiguous axis.");
-  for (const int load : transposition.loads) vectors_of(other, load);
-  for (const int value : live_values(nest)) {
-    const bool is_direct = nest[value].kind == LoopNest::Value::Kind::Load &&
-                           nest[value].operands.empty() &&
-                           std::ranges::count(transposition.loads, value) == 0;
-    if (is_direct) vectors_of(main, value);
-  }
-  std::vector<SharedTile> tiles;
-  b.comment("Change the layout through shared memory.");
-  for (const int load : transposition.loads) {
-    tiles.emplace_back(context, nest[load].dtype, other.coordinates(), main.coordinates())
-        .write(vectors_of(other, load));
-  }
-  if (!tiles.empty()) synchronize();
-  for (size_t k = 0; k < tiles.size(); ++k) {
-    const std::vector<ValueId> vectors = tiles[k].read();
-    for (const Copy copy : all_copies(main)) {
-      main.define(transposition.loads[k], copy, vectors[copy]);
+/// The kernels of one nest, for one type of index.
+class KernelWriter {
+ public:
+  KernelWriter(Program& program, const LoopNest& nest, const Schedule& schedule,
+               const Target& target, DType index_type)
+      : program_(program),
+        sizes_(program.graph.sizes),
+        nest_(nest),
+        schedule_(schedule),
+        target_(target),
+        index_type_(index_type) {}
+
+  std::vector<BoundKernel> write(std::span<const Phase> phases) {
+    std::vector<BoundKernel> kernels;
+    while (!phases.empty()) {
+      size_t count = 1;
+      while (count < phases.size() && share_a_launch(phases[0], phases[count])) ++count;
+      kernels.push_back(write_kernel(phases.first(count)));
+      phases = phases.subspan(count);
     }
+    return kernels;
   }
 
-  b.comment("Compute and store.");
-  tiles.clear();
-  for (const LoopNest::Store& store : nest.stores) vectors_of(main, store.value);
-  for (int k = 0; k < std::ssize(nest.stores); ++k) {
-    const LoopNest::Store& store = nest.stores[k];
-    const std::vector<ValueId> vectors = vectors_of(main, store.value);
-    if (std::ranges::count(transposition.stores, k) > 0) {
-      tiles.emplace_back(context, nest[store.value].dtype, main.coordinates(), other.coordinates())
-          .write(vectors);
-    } else {
-      for (const Copy copy : all_copies(main)) main.store(store, copy, vectors[copy]);
-    }
-  }
-  if (!tiles.empty()) synchronize();
-  for (size_t k = 0; k < tiles.size(); ++k) {
-    const std::vector<ValueId> vectors = tiles[k].read();
-    for (const Copy copy : all_copies(other)) {
-      other.store(nest.stores[transposition.stores[k]], copy, vectors[copy]);
-    }
-  }
-}
+  /// At least the magnitude of every index that the kernels compute.
+  const Expr& largest_index() const { return largest_index_; }
 
-struct Attempt : Lowered {
-  std::vector<Expr> magnitudes;
+ private:
+  const Layout& layout_of(const Phase& phase) const { return schedule_.layouts[phase.layouts[0]]; }
+
+  bool share_a_launch(const Phase& first, const Phase& later) {
+    const Layout& a = layout_of(first);
+    const Layout& b = layout_of(later);
+    return target_.cooperative && a.count(Level::Thread) == b.count(Level::Thread) &&
+           a.count(Level::Cluster) == 1 && b.count(Level::Cluster) == 1 &&
+           a.blocks() == b.blocks() && sizes_.example(a.blocks()) <= target_.processors;
+  }
+
+  BoundKernel write_kernel(std::span<const Phase> phases) {
+    const Layout& layout = layout_of(phases[0]);
+    Context context(program_, target_, index_type_);
+    context.threads = layout.count(Level::Thread);
+    context.uncached = schedule_.hints.uncached;
+    for (const LoopNest::Store& store : nest_.stores) context.written.push_back(store.buffer);
+    for (const Phase& phase : phases) {
+      if (&phase != phases.data()) {
+        context.cooperative = true;
+        context.builder.perform(Opcode::GridBarrier, context.meeting(0, 1, layout.blocks()));
+      }
+      lower_phase(context, nest_, schedule_, phase, &phase == &phases.back(), shares_);
+    }
+    ensure(!context.cooperative || (target_.cooperative &&
+                                    sizes_.at_most(layout.blocks(), target_.processors, kResident)),
+           "blocks wait for others that may not have started");
+    ensure(sizes_.at_most(context.semaphore_slots, kMaxSemaphoreSlots, "blocks meet in few groups"),
+           "a kernel needs too many semaphores");
+    for (const Expr& magnitude : context.indices.magnitudes()) {
+      largest_index_ = max(largest_index_, magnitude);
+    }
+
+    BoundKernel bound = std::move(context.builder).finish();
+    bound.kernel.scheduler = schedule_.strategy;
+    bound.kernel.threads = context.threads;
+    if (!target_.is_cpu()) bound.kernel.cluster = layout.count(Level::Cluster);
+    bound.kernel.cooperative = context.cooperative;
+    bound.kernel.has_sm_to_itself = context.cooperative || schedule_.has_sm_to_itself;
+    bound.launch.blocks = layout.blocks();
+    bound.launch.semaphore_slots = context.semaphore_slots.constant().value_or(kMaxSemaphoreSlots);
+    bound.launch.work = work_of(phases[0]);
+    return bound;
+  }
+
+  /// The points that a phase visits, and the shares that it reads for each.
+  Expr work_of(const Phase& phase) const {
+    AxisSet axes = 0;
+    Expr shares = 1;
+    for (const Job& job : phase.jobs) {
+      axes |= schedule_.layouts[job.layout].axes_of(job.dimensions());
+      if (job.kind == Job::Kind::Collect) shares = shares_.at(job.id).count();
+    }
+    return product(restricted(nest_.extents, axes)) * shares;
+  }
+
+  Program& program_;
+  Sizes& sizes_;
+  const LoopNest& nest_;
+  const Schedule& schedule_;
+  const Target& target_;
+  DType index_type_;
+  LeftShares shares_;
+  Expr largest_index_;
 };
-
-Attempt lower_with(DType index_type, Program& program, const LoopNest& nest,
-                   const Schedule& schedule, const Target& target) {
-  Context context(program, target, index_type);
-  for (const LoopNest::Store& store : nest.stores) context.written.push_back(store.buffer);
-  context.uncached = schedule.uncached;
-  if (schedule.transposition) {
-    lower_transposed(context, nest, schedule);
-  } else {
-    lower_sweeps(context, nest, schedule);
-  }
-
-  Attempt attempt{{std::move(context.builder).finish(), std::move(context.sequel)},
-                  context.indices.magnitudes()};
-  Kernel& kernel = attempt.bound.kernel;
-  kernel.scheduler = schedule.strategy;
-  kernel.threads = schedule.layout.count(Level::Thread);
-  if (target.kind == Target::Kind::Cuda) kernel.cluster = schedule.layout.count(Level::Cluster);
-  kernel.cooperative = context.cooperative;
-
-  Launch& launch = attempt.bound.launch;
-  launch.blocks = schedule.layout.blocks();
-  launch.semaphore_slots = context.semaphore_slots.constant().value_or(kMaxSemaphoreSlots);
-  launch.work = 1;
-  for (const LoopNest::Axis& axis : nest.axes) launch.work = launch.work * axis.extent;
-  return attempt;
-}
 
 }  // namespace
 
-Lowered lower(Program& program, const LoopNest& nest, const Schedule& schedule,
-              const Target& target) {
+std::vector<BoundKernel> lower(Program& program, const LoopNest& nest, const Schedule& schedule,
+                               const Target& target) {
   // The margin keeps the largest i32 free, as the position of no element.
   constexpr int64_t kLimit = std::numeric_limits<int32_t>::max() - 1;
   constexpr std::string_view kReason = "every offset fits in 32 bits";
   Sizes& sizes = program.graph.sizes;
   const size_t buffers = program.buffers.size();
+  const std::vector<Phase> phases = phases_of(nest, schedule);
 
-  Attempt narrow = lower_with(i32, program, nest, schedule, target);
-  Expr largest = 0;
-  for (const Expr& magnitude : narrow.magnitudes) largest = max(largest, magnitude);
+  KernelWriter narrow(program, nest, schedule, target, i32);
+  std::vector<BoundKernel> kernels = narrow.write(phases);
+  Expr largest = narrow.largest_index();
   if (!largest.constant()) largest = sizes.opaque("largest_offset", largest);
   if (sizes.example(largest) <= kLimit) {
     sizes.at_most(largest, kLimit, kReason);
-    return narrow;
+    return kernels;
   }
   sizes.prefer_at_most(largest, kLimit, kReason);
   program.buffers.resize(buffers);
-  return lower_with(i64, program, nest, schedule, target);
+  return KernelWriter(program, nest, schedule, target, i64).write(phases);
 }
 
 }  // namespace polywell::passes

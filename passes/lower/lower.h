@@ -6,16 +6,12 @@
 
 namespace polywell::passes {
 
-struct Lowered {
-  BoundKernel bound;
-  /// Work that the kernel leaves for a launch after it, where its blocks cannot wait for each
-  /// other.
-  std::optional<ir::LoopNest> sequel;
-};
-
-/// The one lowering: turns any loop nest, under any schedule, into a kernel. Adds to the program
-/// the workspace that the kernel needs, and to its sizes the guard under which indices fit 32 bits.
-Lowered lower(ir::Program& program, const ir::LoopNest& nest, const ir::Schedule& schedule,
-              const ir::Target& target);
+/// The one lowering: turns any loop nest, under any schedule that `verify` accepts, into kernels to
+/// launch in order. Phases share a launch, with a grid barrier between them, where they have the
+/// same blocks and the target can run all of those at once.
+///
+/// Adds to the program the workspace that the kernels need, and to its sizes their guards.
+std::vector<BoundKernel> lower(ir::Program& program, const ir::LoopNest& nest,
+                               const ir::Schedule& schedule, const ir::Target& target);
 
 }  // namespace polywell::passes

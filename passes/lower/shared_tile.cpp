@@ -8,83 +8,89 @@ namespace {
 
 using namespace ir;
 
-constexpr int kBanks = 32;
-constexpr int kBankBytes = 4;
 constexpr int kChunkBytes = 16;
-constexpr int kChunksPerLine = kBanks * kBankBytes / kChunkBytes;
+constexpr int kChunksPerLine = Target::kBanks * Target::kBankBytes / kChunkBytes;
 
 }  // namespace
 
-SharedTile::SharedTile(Context& context, DType dtype, const Coordinates& writer,
-                       const Coordinates& reader)
-    : context_(context),
-      dtype_(dtype),
-      chunk_(kChunkBytes / size_of(dtype)),
-      writer_(side_of(writer)),
-      reader_(side_of(reader)),
-      swizzle_(context.target.kind == Target::Kind::Cuda ? choose_swizzle() : Swizzle{}),
-      array_(context.builder.shared_array(
-          dtype, std::ssize(writer_.elements) * writer.layout().count(Level::Thread), "tile")) {}
+SharedTile::SharedTile(Context& context, DType dtype, const std::vector<TileView>& views, int slots,
+                       std::string name)
+    : context_(context), dtype_(dtype), chunk_(kChunkBytes / size_of(dtype)) {
+  for (const TileView& view : views) sides_.push_back(side_of(context, dtype, view));
+  if (!context.target.is_cpu() && views.size() > 1) swizzle_ = choose_swizzle();
+  const int unit = swizzle_.mask != 0 ? chunk_ * kChunksPerLine : 1;
+  slot_size_ = (views[0].size() + unit - 1) / unit * unit;
+  array_ = context.builder.shared_array(dtype, int64_t{slots} * slot_size_, std::move(name));
+}
 
-SharedTile::Side SharedTile::side_of(const Coordinates& at) const {
-  const std::vector<Dimension>& dimensions = at.layout().dimensions;
-  const auto slot_of = [&](Copy copy, int lane) {
-    Expr slot = 0;
-    for (int d = 0; d < std::ssize(dimensions); ++d) {
-      slot = slot + at.position(d, copy, true) * dimensions[d].tile_stride;
-    }
-    return at_lane(slot, lane);
-  };
-  Side side{.base = slot_of(0, 0), .lanes = at.lanes()};
-  for (const Copy copy : at.copies(at.dimensions_of(Span::Full))) {
-    const int first = slot_of(copy, 0).offset();
-    for (int lane = 0; lane < at.lanes(); ++lane) {
-      side.elements.push_back({first + lane * dimensions[0].tile_stride, copy, lane});
+SharedTile::Side SharedTile::side_of(const Context& context, DType dtype, const TileView& view) {
+  const int widest = context.slot_piece(dtype, std::max(view.lanes(), kChunkBytes));
+  std::vector<int> offsets;
+  for (const Copy copy : view.copies()) {
+    for (int lane = 0; lane < view.lanes(); ++lane) {
+      offsets.push_back(view.offset(Level::Unroll, copy) + view.offset(Level::Vector, lane));
     }
   }
-  std::ranges::sort(side.elements, {}, &Element::offset);
-
-  const auto forms_runs = [&](int run) {
-    for (size_t k = 0; k < side.elements.size(); ++k) {
-      const int start = side.elements[k - k % run].offset;
-      if (start % run != 0 || side.elements[k].offset != start + int(k % run)) return false;
-    }
-    return side.elements.size() % run == 0 && known_factor(side.base) % run == 0;
-  };
-  side.run = context_.slot_piece(dtype_, kChunkBytes);
-  while (!forms_runs(side.run)) side.run /= 2;
-
-  for (int thread = 0; thread < std::min(kBanks, at.layout().count(Level::Thread)); ++thread) {
-    side.bases_in_warp.push_back(evaluate(side.base, [&](const Atom& variable) {
-      int d = 0;
-      while (at.digit(d, Level::Thread).atom() == nullptr ||
-             at.digit(d, Level::Thread).atom()->id != variable.id) {
-        ++d;
+  const int64_t base_factor = known_factor(view.base());
+  const auto longest_run = [&](const std::vector<int>& list, int run) {
+    const auto forms_runs = [&] {
+      for (size_t k = 0; k < list.size(); ++k) {
+        const int start = list[k - k % run];
+        if (start % run != 0 || list[k] != start + int(k % run)) return false;
       }
-      return thread / at.threads_along(d).stride % at.threads_along(d).extent;
-    }));
+      return list.size() % run == 0 && base_factor % run == 0 && view.size() % run == 0;
+    };
+    while (!forms_runs()) run /= 2;
+    return run;
+  };
+
+  Side side{view, longest_run(offsets, std::min(widest, view.lanes()))};
+  for (int k = 0; k < std::ssize(offsets); k += side.width) {
+    side.segments.push_back({offsets[k], k / view.lanes(), k % view.lanes()});
   }
+  std::ranges::stable_sort(side.segments, {}, &Segment::offset);
+  side.segments.erase(std::ranges::unique(side.segments, {}, &Segment::offset).begin(),
+                      side.segments.end());
+  std::ranges::sort(offsets);
+  offsets.erase(std::ranges::unique(offsets).begin(), offsets.end());
+  side.run = longest_run(offsets, widest);
   return side;
 }
 
+int SharedTile::count_accesses(const Context& context, DType dtype,
+                               const std::vector<TileView>& views) {
+  int accesses = 0;
+  for (const TileView& view : views) {
+    const Side side = side_of(context, dtype, view);
+    accesses += std::ssize(side.segments) * side.width / side.run;
+  }
+  return accesses;
+}
+
 /// The extra passes over the banks that the first warp needs.
-int SharedTile::conflicts(const Side& side, Swizzle swizzle) const {
-  const int bytes = std::max(side.run * size_of(dtype_), kBankBytes);
-  const int together = kBanks * kBankBytes / bytes;
+int SharedTile::conflicts(Swizzle swizzle) const {
   int extra = 0;
-  for (size_t k = 0; k < side.elements.size(); k += side.run) {
-    for (int first = 0; first < kBanks; first += together) {
-      std::array<int, kBanks> held{};
-      held.fill(-1);
-      for (int lane = first; lane < first + together; ++lane) {
-        const int slot = side.bases_in_warp[lane] + side.elements[k].offset;
-        const int chunk = slot / chunk_;
-        const int flips =
-            (chunk >> swizzle.first) ^ (swizzle.second > 0 ? chunk >> swizzle.second : 0);
-        const int unit = (slot ^ ((flips & swizzle.mask) * chunk_)) * size_of(dtype_) / bytes;
-        int& bank = held[unit % together];
-        extra += bank >= 0 && bank != unit;
-        bank = unit;
+  for (const Side& side : sides_) {
+    const int bytes = std::max(side.run * size_of(dtype_), Target::kBankBytes);
+    const int together = Target::kBanks * Target::kBankBytes / bytes;
+    std::array<int, Target::kWarp> bases{};
+    for (int thread = 0; thread < Target::kWarp; ++thread) {
+      bases[thread] = side.view.offset(Level::Thread, thread);
+    }
+    for (size_t k = 0; k < side.segments.size(); k += side.run / side.width) {
+      for (int first = 0; first < Target::kWarp; first += together) {
+        std::array<int, Target::kBanks> held{};
+        held.fill(-1);
+        for (int thread = first; thread < first + together; ++thread) {
+          const int element = bases[thread] + side.segments[k].offset;
+          const int chunk = element / chunk_;
+          const int flips =
+              (chunk >> swizzle.first) ^ (swizzle.second > 0 ? chunk >> swizzle.second : 0);
+          const int unit = (element ^ ((flips & swizzle.mask) * chunk_)) * size_of(dtype_) / bytes;
+          int& bank = held[unit % together];
+          extra += bank >= 0 && bank != unit;
+          bank = unit;
+        }
       }
     }
   }
@@ -95,12 +101,12 @@ SharedTile::Swizzle SharedTile::choose_swizzle() const {
   constexpr int kLowestShift = 3;  // Lower bits are the ones that change.
   constexpr int kHighestShift = 8;
   Swizzle best;
-  int fewest = conflicts(writer_, best) + conflicts(reader_, best);
+  int fewest = conflicts(best);
   for (const int second : {0, kLowestShift}) {
     for (int first = std::max(kLowestShift, second + 1); first <= kHighestShift; ++first) {
       for (int mask = kChunksPerLine - 1; mask > 0 && fewest > 0; mask /= 2) {
         const Swizzle swizzle{first, second, mask};
-        const int count = conflicts(writer_, swizzle) + conflicts(reader_, swizzle);
+        const int count = conflicts(swizzle);
         if (count < fewest) std::tie(best, fewest) = std::pair(swizzle, count);
       }
     }
@@ -108,47 +114,81 @@ SharedTile::Swizzle SharedTile::choose_swizzle() const {
   return best;
 }
 
-ValueId SharedTile::offset_of(const Expr& slot) {
+ValueId SharedTile::offset_of(const Expr& slot, const Expr& element) {
   KernelBuilder& b = context_.builder;
-  if (swizzle_.mask == 0) return context_.indices.lower(slot);
+  if (swizzle_.mask == 0) return context_.indices.lower(slot * slot_size_ + element);
   const auto flips = [&](int shift) {
-    const Expr bits = shift == 0 ? 0 : slot / (chunk_ << shift) % (swizzle_.mask + 1);
+    const Expr bits = shift == 0 ? 0 : element / (chunk_ << shift) % (swizzle_.mask + 1);
     return context_.indices.lower(bits * chunk_);
   };
   // Only the position within a line changes, so that lines stay a constant distance apart.
   const int line = chunk_ * kChunksPerLine;
   const ValueId first = flips(swizzle_.first);
   const ValueId both = b.index(IndexOp::Xor, first, flips(swizzle_.second));
-  const ValueId within = b.index(IndexOp::Xor, context_.indices.lower(slot % line), both);
-  return b.index(IndexOp::Add, within, context_.indices.lower(slot / line * line));
+  const ValueId within = b.index(IndexOp::Xor, context_.indices.lower(element % line), both);
+  return b.index(IndexOp::Add, within,
+                 context_.indices.lower(slot * slot_size_ + element / line * line));
 }
 
-void SharedTile::write(const std::vector<ValueId>& vectors) {
+void SharedTile::write(const Expr& slot, const std::vector<ValueId>& vectors) {
   KernelBuilder& b = context_.builder;
-  for (size_t k = 0; k < writer_.elements.size(); k += writer_.run) {
-    std::vector<ValueId> run;
-    for (const Element& element : std::span(writer_.elements).subspan(k, writer_.run)) {
-      run.push_back(b.extract(vectors[element.copy], element.lane, 1));
+  const auto& [view, width, segments, run] = sides_[0];
+  const Mask is_owner = {-view.coordinates().thread_bits(view.replicas())};
+  const Expr base = view.base();
+  for (size_t k = 0; k < segments.size(); k += run / width) {
+    std::vector<ValueId> parts;
+    for (const Segment& segment : std::span(segments).subspan(k, run / width)) {
+      parts.push_back(b.extract(vectors[segment.vector], segment.lane, width));
     }
-    const ValueId offset = offset_of(writer_.base + writer_.elements[k].offset);
-    b.perform(Opcode::Store, {array_, offset, b.pack(std::move(run))});
+    const ValueId offset = offset_of(slot, base + segments[k].offset);
+    b.perform(Opcode::Store, context_.masked({array_, offset, b.pack(std::move(parts))}, is_owner));
   }
 }
 
-std::vector<ValueId> SharedTile::read() {
+void SharedTile::write_load(const Expr& slot, Tile& tile, int load) {
+  const TileView& view = sides_[0].view;
+  const Expr base = view.base();
+  const bool holds_each_once =
+      view.replicas() == 0 && view.copies() == tile.copies_of(load) &&
+      std::ssize(sides_[0].segments) * sides_[0].width == std::ssize(view.copies()) * view.lanes();
+  const auto can_copy = [&](Copy copy) {
+    return tile.can_copy_async(load, copy, sides_[0].width, view.lanes());
+  };
+  if (holds_each_once && std::ranges::all_of(view.copies(), can_copy)) {
+    for (const Copy copy : view.copies()) {
+      const Expr first = base + view.offset(Level::Unroll, copy);
+      tile.copy_async(load, copy, array_, [&](int lane) {
+        return offset_of(slot, first + view.offset(Level::Vector, lane));
+      });
+    }
+    return;
+  }
+  std::vector<ValueId> vectors;
+  for (const Copy copy : view.copies()) vectors.push_back(tile.load(load, copy));
+  write(slot, vectors);
+}
+
+std::vector<ValueId> SharedTile::read(int number, const Expr& slot) {
   KernelBuilder& b = context_.builder;
-  std::vector<std::vector<ValueId>> lanes(reader_.elements.size() / reader_.lanes,
-                                          std::vector<ValueId>(reader_.lanes));
-  for (size_t k = 0; k < reader_.elements.size(); k += reader_.run) {
-    const ValueId offset = offset_of(reader_.base + reader_.elements[k].offset);
-    const ValueId run = b.emit(Opcode::Load, {dtype_, reader_.run}, {array_, offset});
-    for (int step = 0; step < reader_.run; ++step) {
-      const Element& element = reader_.elements[k + step];
-      lanes[element.copy][element.lane] = b.extract(run, step, 1);
+  const auto& [view, width, segments, run] = sides_[number];
+  const Expr base = view.base();
+  std::map<int, ValueId> by_offset;
+  for (size_t k = 0; k < segments.size(); k += run / width) {
+    const ValueId offset = offset_of(slot, base + segments[k].offset);
+    const ValueId loaded = b.emit(Opcode::Load, {dtype_, run}, {array_, offset});
+    for (int first = 0; first < run; first += width) {
+      by_offset[segments[k].offset + first] = b.extract(loaded, first, width);
     }
   }
   std::vector<ValueId> vectors;
-  for (std::vector<ValueId>& vector : lanes) vectors.push_back(b.pack(std::move(vector)));
+  for (const Copy copy : view.copies()) {
+    std::vector<ValueId> parts;
+    for (int lane = 0; lane < view.lanes(); lane += width) {
+      parts.push_back(
+          by_offset.at(view.offset(Level::Unroll, copy) + view.offset(Level::Vector, lane)));
+    }
+    vectors.push_back(b.pack(std::move(parts)));
+  }
   return vectors;
 }
 

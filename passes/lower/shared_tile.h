@@ -2,37 +2,47 @@
 
 #include <vector>
 
-#include "passes/lower/coordinates.h"
+#include "passes/lower/tile.h"
+#include "passes/lower/tile_view.h"
 
 namespace polywell::passes {
 
-/// Shared memory through which a block's tile of one value passes from one layout to another.
+/// Shared memory for a block's tiles of one value, which one layout writes and any of several read.
 ///
 /// Each thread moves its elements in the longest runs that are consecutive in the tile, up to 16
 /// bytes, whichever vectors they come from. The 16-byte chunks are permuted by an XOR of their
-/// higher address bits, chosen so that neither layout meets a bank conflict.
+/// higher address bits, chosen so that no layout meets a bank conflict.
 class SharedTile {
  public:
-  SharedTile(Context& context, DType dtype, const Coordinates& writer, const Coordinates& reader);
+  /// The first view is the writer's. There is room for `slots` tiles.
+  SharedTile(Context& context, DType dtype, const std::vector<TileView>& views, int slots,
+             std::string name);
 
-  /// One vector for each copy of the layout.
-  void write(const std::vector<ir::ValueId>& vectors);
-  std::vector<ir::ValueId> read();
+  /// How many loads and stores a thread needs, for one write and one read in each other view.
+  static int count_accesses(const Context& context, DType dtype,
+                            const std::vector<TileView>& views);
+
+  /// One vector for each of the view's copies.
+  void write(const ir::Expr& slot, const std::vector<ir::ValueId>& vectors);
+  std::vector<ir::ValueId> read(int view, const ir::Expr& slot);
+
+  /// Writes a load, without passing through registers where that is possible.
+  void write_load(const ir::Expr& slot, Tile& tile, int load);
 
  private:
-  struct Element {
+  /// Lanes of one vector that are consecutive in the tile.
+  struct Segment {
     int offset;  ///< From the thread's base.
-    Copy copy;
+    int vector;
     int lane;
   };
 
-  /// How the threads of one layout reach the tile.
+  /// How the threads of one view reach the tile.
   struct Side {
-    ir::Expr base;
-    std::vector<Element> elements;  ///< By offset.
-    int run;
-    int lanes;
-    std::vector<int> bases_in_warp;
+    TileView view;
+    int width;                      ///< The lanes of a segment.
+    std::vector<Segment> segments;  ///< By offset, each offset once.
+    int run;                        ///< The elements of an access.
   };
 
   /// Chunk c moves to c ^ (((c >> first) ^ (c >> second)) & mask); a shift of 0 is left out.
@@ -42,17 +52,17 @@ class SharedTile {
     int mask = 0;
   };
 
-  Side side_of(const Coordinates& at) const;
-  int conflicts(const Side& side, Swizzle swizzle) const;
+  static Side side_of(const Context& context, DType dtype, const TileView& view);
+  int conflicts(Swizzle swizzle) const;
   Swizzle choose_swizzle() const;
-  ir::ValueId offset_of(const ir::Expr& slot);
+  ir::ValueId offset_of(const ir::Expr& slot, const ir::Expr& element);
 
   Context& context_;
   DType dtype_;
   int chunk_;  ///< Elements in 16 bytes.
-  Side writer_;
-  Side reader_;
+  std::vector<Side> sides_;
   Swizzle swizzle_;
+  int slot_size_;
   ir::ValueId array_;
 };
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "passes/lower/tile.h"
+#include "passes/lower/reductions.h"
 
 namespace polywell::passes {
 
-/// Lowers a nest as sweeps over its rows, each ending in one exchange for all of its reductions. A
-/// pointwise nest is a single sweep that feeds none.
-void lower_sweeps(Context& context, const ir::LoopNest& nest, const ir::Schedule& schedule);
+/// Emits one phase, as the sweeps of `plan_sweeps`.
+void lower_phase(Context& context, const ir::LoopNest& nest, const ir::Schedule& schedule,
+                 const ir::Phase& phase, bool is_last, LeftShares& shares);
 
 }  // namespace polywell::passes

@@ -4,19 +4,25 @@
 
 #include "passes/graph/constants.h"
 #include "support/error.h"
+#include "support/overloaded.h"
 
 namespace polywell::passes {
 
 using namespace ir;
-using Kind = LoopNest::Value::Kind;
 
 Tile::Tile(Context& context, const LoopNest& nest, const Layout& layout)
     : context_(context),
       b_(context.builder),
       nest_(nest),
-      at_(context, nest, layout),
+      at_(context, nest.extents, layout),
       known_(nest.values.size(), std::vector<ValueId>(layout.count(Level::Unroll), -1)) {
   for (const AxisSet axes : varying_axes(nest)) dimensions_.push_back(at_.dimensions_of(axes));
+}
+
+bool Tile::has(int id) const {
+  return std::ranges::all_of(copies_of(id), [&](Copy copy) {
+    return known_[id][copy] >= 0 && b_.in_scope(known_[id][copy]);
+  });
 }
 
 ValueId Tile::value(int id, Copy copy) {
@@ -27,10 +33,11 @@ ValueId Tile::value(int id, Copy copy) {
 
 void Tile::define(int id, Copy copy, ValueId result) {
   copy = at_.restrict(copy, dimensions_[id]);
+  if (at_.lanes_along(dimensions_[id]) == 1) result = b_.extract(result, 0, 1);
   known_[id][copy] = result;
   if (nest_[id].node < 0) return;
   const Node& node = context_.program.graph[nest_[id].node];
-  std::string name = node.name.empty() && nest_[id].kind == Kind::Load ? "loaded" : node.name;
+  std::string name = node.name.empty() && nest_[id].is<Load>() ? "loaded" : node.name;
   const std::vector<Copy> copies = copies_of(id);
   if (!name.empty() && copies.size() > 1) {
     name += fmt::format("_{}", std::ranges::find(copies, copy) - copies.begin());
@@ -38,13 +45,16 @@ void Tile::define(int id, Copy copy, ValueId result) {
   b_.label(result, name, node.origin);
 }
 
+void Tile::define_state(int reduction, Copy copy, Monoid::State state) {
+  define(reduction, copy, state[0]);
+  states_[{reduction, copy}] = std::move(state);
+}
+
 Expr Tile::instantiate(const Expr& expr, Copy copy, std::optional<int> lane) {
   const Expr result = substitute(expr, [&](const Atom& variable) -> std::optional<Expr> {
-    if (variable.kind != Atom::Kind::Axis || variable.number >= IndexCode::kFirstValue) {
-      return {};
-    }
-    if (variable.number < LoopNest::kFirstPosition) return at_.axis(variable.number, copy);
-    const ValueId position = value(variable.number - LoopNest::kFirstPosition, copy);
+    if (variable.is(Variable::Axis)) return at_.axis(variable.number, copy);
+    if (!variable.is(Variable::Position)) return std::nullopt;
+    const ValueId position = value(variable.number, copy);
     return context_.indices.variable(b_.extract(position, lane.value_or(0), 1), variable.left);
   });
   return lane ? at_lane(result, *lane) : result;
@@ -57,13 +67,14 @@ Mask Tile::instantiate(const Mask& mask, Copy copy, std::optional<int> lane) {
 }
 
 Mask Tile::mask_of(int id, Copy copy, std::optional<int> lane) {
-  Mask mask = instantiate(nest_[id].mask, copy, lane);
+  const Load* load = nest_[id].as<Load>();
+  Mask mask =
+      instantiate(load != nullptr ? load->mask : nest_[id].as<Position>()->mask, copy, lane);
   DimensionSet dimensions = dimensions_[id];
-  if (nest_[id].kind == Kind::Position ||
-      std::ranges::count(context_.written, nest_[id].buffer) > 0) {
+  if (load == nullptr || nest_.writes(load->buffer)) {
     // Along a dimension without axes, only the thread that may overwrite an element reads it, and
     // so only that thread's positions mean anything.
-    dimensions |= at_.dimensions_of(Span::Full) & ~at_.dimensions_of(~AxisSet{0});
+    dimensions |= at_.without_axes();
   }
   for (const Expr& bound : at_.bounds(dimensions, copy)) {
     mask.push_back(lane ? at_lane(bound, *lane) : bound);
@@ -73,7 +84,7 @@ Mask Tile::mask_of(int id, Copy copy, std::optional<int> lane) {
 
 bool Tile::gathers_by_lane(const Value& user, Copy copy) {
   return std::ranges::any_of(user.operands, [&](int operand) {
-    return nest_[operand].kind == Kind::Position && b_.type(value(operand, copy)).lanes > 1;
+    return nest_[operand].is<Position>() && b_.type(value(operand, copy)).lanes > 1;
   });
 }
 
@@ -121,63 +132,71 @@ std::optional<ValueId> Tile::test(const Mask& mask) {
   return all;
 }
 
-ValueId Tile::compute(int id, Copy copy) {
-  const Value& wanted = nest_[id];
-  switch (wanted.kind) {
-    case Kind::Constant: return b_.constant(wanted.number);
-    case Kind::Host: {
-      const Graph& graph = context_.program.graph;
-      if (const std::optional<Number> number = evaluate_constant(graph, wanted.node)) {
-        return b_.constant(*number);
-      }
-      NodeId named = wanted.node;
-      while (graph[named].name.empty() && graph[named].operands.size() == 1) {
-        named = graph[named].operands[0];
-      }
-      return b_.parameter(
-          {graph[named].name.empty() ? "scalar" : graph[named].name, {wanted.dtype}},
-          HostValue{wanted.node});
-    }
-    case Kind::Iota:
-      return b_.cast(by_lanes(wanted, copy,
-                              [&](std::optional<int> lane) {
-                                return lanes_of(instantiate(wanted.expr, copy, lane));
-                              }),
-                     i64);
-    case Kind::Test:
-      return by_lanes(wanted, copy, [&](std::optional<int> lane) {
-        const std::optional<ValueId> holds = test(instantiate(wanted.mask, copy, lane));
-        return holds ? *holds : b_.constant(Number::of(boolean, 1));
-      });
-    case Kind::Random: return compute_random(wanted, copy);
-    case Kind::Load: return load(id, copy);
-    case Kind::Lookup: return look_up(wanted, copy);
-    case Kind::Position: return compute_position(id, copy);
-    case Kind::Map: return compute_map(wanted, copy);
-    case Kind::Reduce: break;
-  }
-  internal_error("a reduction is used before its sweep has ended");
+ValueId Tile::holds(const Mask& mask) {
+  const std::optional<ValueId> result = test(mask);
+  return result ? *result : b_.constant(Number::of(boolean, 1));
 }
 
-ValueId Tile::compute_map(const Value& map, Copy copy) {
+ValueId Tile::compute(int id, Copy copy) {
+  const Value& wanted = nest_[id];
+  return match(
+      wanted.operation, [&](const Literal& literal) { return b_.constant(literal.number); },
+      [&](const HostValue& host) { return compute_on_host(host, wanted.dtype); },
+      [&](const IndexValue& index) {
+        const auto emit = [&](std::optional<int> lane) {
+          return lanes_of(instantiate(index.index, copy, lane));
+        };
+        return b_.cast(by_lanes(wanted, copy, emit), i64);
+      },
+      [&](const Condition& condition) {
+        return by_lanes(wanted, copy, [&](std::optional<int> lane) {
+          return holds(instantiate(condition.mask, copy, lane));
+        });
+      },
+      [&](const RandomBits&) { return compute_random(wanted, copy); },
+      [&](const Load&) { return load(id, copy); },
+      [&](const Lookup&) { return look_up(wanted, copy); },
+      [&](const Position&) { return compute_position(id, copy); },
+      [&](const Map&) { return compute_map(wanted, copy); },
+      [&](const StatePart& part) {
+        return b_.cast(states_.at({wanted.operands[0], copy})[part.number], wanted.dtype);
+      },
+      [&](const Reduction&) -> ValueId { internal_error("a reduction is used before it ends"); });
+}
+
+ValueId Tile::compute_on_host(const HostValue& host, DType dtype) {
+  const Graph& graph = context_.program.graph;
+  if (const std::optional<Number> number = evaluate_constant(graph, host.node)) {
+    return b_.constant(*number);
+  }
+  NodeId named = host.node;
+  while (graph[named].name.empty() && graph[named].operands.size() == 1) {
+    named = graph[named].operands[0];
+  }
+  return b_.parameter({graph[named].name.empty() ? "scalar" : graph[named].name, {dtype}}, host);
+}
+
+ValueId Tile::compute_map(const Value& wanted, Copy copy) {
+  const Map& map = *wanted.as<Map>();
   std::vector<ValueId> operands;
-  for (const int operand : map.operands) operands.push_back(value(operand, copy));
-  if (map.op == ScalarOp::Cast) return b_.cast(operands[0], map.dtype);
+  for (const int operand : wanted.operands) operands.push_back(value(operand, copy));
+  if (map.op == ScalarOp::Cast) return b_.cast(operands[0], wanted.dtype);
   if (map.op != ScalarOp::Bitcast) return b_.map(map.op, std::move(operands), map.precision);
   return b_.emit({.opcode = Opcode::Map,
-                  .type = {map.dtype, b_.type(operands[0]).lanes},
+                  .type = {wanted.dtype, b_.type(operands[0]).lanes},
                   .operands = operands,
                   .op = map.op});
 }
 
-ValueId Tile::compute_random(const Value& random, Copy copy) {
+ValueId Tile::compute_random(const Value& wanted, Copy copy) {
+  const RandomBits& random = *wanted.as<RandomBits>();
   constexpr int kWords = 4;
   const ValueId state =
       b_.parameter({"random", {i64, 1, Memory::ReadOnly}, 0, true}, RandomState{});
   const auto word_at = [&](const Expr& position) {
     const ValueId words =
         b_.emit(Opcode::Philox, {i32, kWords}, {state, context_.indices.lower(position / kWords)},
-                random.immediate);
+                random.source.stream);
     const Expr word = position % kWords;
     if (word.constant()) return b_.extract(words, word.offset(), 1);
     ValueId chosen = b_.extract(words, 0, 1);
@@ -187,11 +206,11 @@ ValueId Tile::compute_random(const Value& random, Copy copy) {
     }
     return chosen;
   };
-  const bool varies = gathers_by_lane(random, copy) ||
-                      instantiate(random.expr, copy).uses(lane_variable(at_.lanes()));
+  const bool varies = gathers_by_lane(wanted, copy) ||
+                      instantiate(random.position, copy).uses(lane_variable(at_.lanes()));
   std::vector<ValueId> lanes;
   for (int lane = 0; lane < (varies ? at_.lanes() : 1); ++lane) {
-    lanes.push_back(word_at(instantiate(random.expr, copy, lane)));
+    lanes.push_back(word_at(instantiate(random.position, copy, lane)));
   }
   return b_.pack(std::move(lanes));
 }
@@ -200,16 +219,15 @@ ValueId Tile::compute_position(int id, Copy copy) {
   const Value& position = nest_[id];
   const ValueId given = b_.cast(value(position.operands[0], copy), i64);
   const ValueId zero = b_.constant(Number::of(i64, 0));
-  const ValueId size = b_.cast(context_.indices.lower(position.expr), i64);
+  const ValueId size = b_.cast(context_.indices.lower(position.as<Position>()->size), i64);
   const ValueId inside = b_.map(
       ScalarOp::And, {b_.map(ScalarOp::Le, {zero, given}), b_.map(ScalarOp::Lt, {given, size})});
-  const ValueId matters = by_lanes(position, copy, [&](std::optional<int> lane) {
-    const std::optional<ValueId> holds = test(mask_of(id, copy, lane));
-    return holds ? *holds : b_.constant(Number::of(boolean, 1));
-  });
+  const ValueId matters = by_lanes(
+      position, copy, [&](std::optional<int> lane) { return holds(mask_of(id, copy, lane)); });
   const ValueId is_bad = b_.map(ScalarOp::And, {matters, b_.map(ScalarOp::Not, {inside})});
   const ValueId flag = b_.parameter({"error_flag", {i32, 1, Memory::Global}}, ErrorFlag{});
-  b_.perform(Opcode::ReportError, {flag, b_.fold(ScalarOp::Or, is_bad)}, position.immediate);
+  b_.perform(Opcode::ReportError, {flag, b_.fold(ScalarOp::Or, is_bad)},
+             position.as<Position>()->error);
   return b_.label(b_.cast(b_.map(ScalarOp::Where, {inside, given, zero}), b_.index_type()),
                   "position");
 }

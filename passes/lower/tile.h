@@ -1,9 +1,11 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
 #include "passes/lower/coordinates.h"
+#include "passes/lower/vectorize.h"
 
 namespace polywell::passes {
 
@@ -14,26 +16,35 @@ class Tile {
   Tile(Context& context, const ir::LoopNest& nest, const ir::Layout& layout);
 
   Coordinates& coordinates() { return at_; }
+  const Coordinates& coordinates() const { return at_; }
 
   /// The copies in which a value of the nest differs.
   std::vector<Copy> copies_of(int value) const { return at_.copies(dimensions_[value]); }
-  DimensionSet dimensions_of(int value) const { return dimensions_[value]; }
+  ir::DimensionSet dimensions_of(int value) const { return dimensions_[value]; }
 
+  /// Whether all copies of the value are in registers already.
+  bool has(int value) const;
   ir::ValueId value(int value, Copy copy);
 
-  /// Supplies a value that comes from elsewhere: a reduction, or a load that was staged.
+  /// These supply what comes from elsewhere: a staged value, and a finished reduction.
   void define(int value, Copy copy, ir::ValueId id);
+  void define_state(int reduction, Copy copy, ir::Monoid::State state);
 
   /// Emits a load anew, at the current coordinates.
   ir::ValueId load(int value, Copy copy);
 
-  /// Starts to copy a load into a slot of shared memory, asynchronously where that is possible.
-  void load_into(int value, Copy copy, ir::ValueId array, const ir::Expr& slot,
-                 const ir::Expr& slots);
+  /// Whether a load's `lanes` can go straight to shared memory, `width` at a time, and doing so.
+  bool can_copy_async(int value, Copy copy, int width, int lanes);
+  void copy_async(int value, Copy copy, ir::ValueId array,
+                  const std::function<ir::ValueId(int)>& place_of_lane);
 
   void look_ahead(const ir::Lookahead& ahead);
 
-  void store(const ir::LoopNest::Store& store, Copy copy, ir::ValueId value);
+  void store(const ir::LoopNest::Store& store, Copy copy);
+
+  /// Accesses that are not the nest's own. Offset and mask are in terms of the coordinates.
+  ir::ValueId read(ir::BufferId buffer, const ir::Expr& offset, const ir::Mask& mask);
+  void write(ir::BufferId buffer, const ir::Expr& offset, const ir::Mask& mask, ir::ValueId vector);
 
   /// For each lane or for all, whether the conditions hold; nothing if they always do.
   std::optional<ir::ValueId> test(const ir::Mask& mask);
@@ -42,6 +53,8 @@ class Tile {
   using Value = ir::LoopNest::Value;
 
   ir::ValueId compute(int id, Copy copy);
+  ir::ValueId compute_on_host(const ir::HostValue& host, DType dtype);
+  ir::ValueId holds(const ir::Mask& mask);
   ir::ValueId compute_map(const Value& value, Copy copy);
   ir::ValueId compute_random(const Value& value, Copy copy);
   ir::ValueId compute_position(int id, Copy copy);
@@ -69,7 +82,8 @@ class Tile {
   KernelBuilder& b_;
   const ir::LoopNest& nest_;
   Coordinates at_;
-  std::vector<DimensionSet> dimensions_;
+  std::vector<ir::DimensionSet> dimensions_;
+  std::map<std::pair<int, Copy>, ir::Monoid::State> states_;
   std::vector<std::vector<ir::ValueId>> known_;  ///< By value and copy.
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/lower/limits.h"
 #include "passes/lower/tile.h"
 
 namespace polywell::passes {
@@ -9,11 +10,13 @@ namespace polywell::passes {
 using namespace ir;
 
 std::vector<Piece> Tile::pieces_of(int id, Copy copy, std::optional<int> lane) {
-  const BufferId buffer = nest_[id].buffer;
-  const auto limits =
-      std::ranges::count(context_.written, buffer) > 0 ? limits_of : read_only_limits_of;
-  return split_access(instantiate(nest_[id].expr, copy, lane), mask_of(id, copy, lane), at_.lanes(),
-                      limits(context_.program, buffer, context_.target));
+  const Load& load = *nest_[id].as<Load>();
+  const Program& program = context_.program;
+  return split_access(
+      instantiate(load.offset, copy, lane), mask_of(id, copy, lane), at_.lanes(),
+      nest_.writes(load.buffer)
+          ? limits_of(program, load.buffer, context_.target)
+          : read_only_limits_of(program, program.graph.sizes, load.buffer, context_.target));
 }
 
 /// The bounds of a partial access, which are empty where its mask fails.
@@ -54,41 +57,42 @@ ValueId Tile::load_pieces(ValueId pointer, const std::vector<Piece>& pieces) {
 ValueId Tile::load(int id, Copy copy) {
   return by_lanes(nest_[id], copy, [&](std::optional<int> lane) {
     const std::vector<Piece> pieces = pieces_of(id, copy, lane);
-    return load_pieces(context_.pointer(nest_[id].buffer), pieces);
+    return load_pieces(context_.pointer(nest_[id].as<Load>()->buffer), pieces);
   });
 }
 
 ValueId Tile::look_up(const Value& lookup, Copy copy) {
   const std::vector<Number>& elements =
-      context_.program.graph[lookup.node].as<Constant>()->elements;
+      context_.program.graph[lookup.as<Lookup>()->table].as<Constant>()->elements;
   const ValueId table = b_.table(elements);
   const AccessLimits limits = aligned_limits(lookup.dtype, context_.target);
   return by_lanes(lookup, copy, [&](std::optional<int> lane) {
-    const Expr at = instantiate(lookup.expr, copy, lane);
+    const Expr at = instantiate(lookup.as<Lookup>()->position, copy, lane);
     const Mask inside = {at, std::ssize(elements) - 1 - at};
     return load_pieces(table, split_access(at, inside, at_.lanes(), limits));
   });
 }
 
-void Tile::load_into(int id, Copy copy, ValueId array, const Expr& slot, const Expr& slots) {
-  constexpr int kLeastAsyncBytes = 4;
-  const Value& wanted = nest_[id];
-  const int width = context_.slot_piece(wanted.dtype, at_.lanes());
-  const std::vector<Piece> pieces =
-      gathers_by_lane(wanted, copy) ? std::vector<Piece>() : pieces_of(id, copy, std::nullopt);
-  const auto is_plain = [&](const Piece& piece) {
-    return piece.lanes == width && !piece.reversed && piece.window == 0;
-  };
-  const bool is_async = context_.target.has_async_copy() && !pieces.empty() &&
-                        std::ranges::all_of(pieces, is_plain) &&
-                        width * size_of(wanted.dtype) >= kLeastAsyncBytes;
-  if (!is_async) {
-    context_.store_slot(array, slot, slots, b_.broadcast(load(id, copy), at_.lanes()));
-    return;
+bool Tile::can_copy_async(int id, Copy copy, int width, int lanes) {
+  if (!context_.target.has_async_copy() || gathers_by_lane(nest_[id], copy) ||
+      width * size_of(nest_[id].dtype) < Target::kLeastAsyncCopyBytes) {
+    return false;
   }
-  for (const Piece& piece : pieces) {
-    const ValueId place = context_.indices.lower((slots * (piece.first / width) + slot) * width);
-    const std::vector<ValueId> operands = {array, place, context_.pointer(wanted.buffer),
+  const std::vector<Piece> pieces = pieces_of(id, copy, std::nullopt);
+  return std::ssize(pieces) * width == lanes &&
+         std::ranges::all_of(pieces, [&](const Piece& piece) {
+           return piece.lanes == width && !piece.reversed && piece.window == 0;
+         });
+}
+
+void Tile::copy_async(int id, Copy copy, ValueId array,
+                      const std::function<ValueId(int)>& place_of_lane) {
+  const Value& wanted = nest_[id];
+  for (const Piece& piece : pieces_of(id, copy, std::nullopt)) {
+    const int width = piece.lanes;
+    const ValueId place = place_of_lane(piece.first);
+    const std::vector<ValueId> operands = {array, place,
+                                           context_.pointer(wanted.as<Load>()->buffer),
                                            context_.indices.lower(piece.offset)};
     if (!piece.is_partial()) {
       b_.perform(Opcode::CopyAsync, context_.masked(operands, piece.mask), width);
@@ -115,23 +119,39 @@ void Tile::look_ahead(const Lookahead& ahead) {
   }
 }
 
-void Tile::store(const LoopNest::Store& store, Copy copy, ValueId vector) {
+void Tile::store(const LoopNest::Store& store, Copy copy) {
+  const DimensionSet dimensions = at_.dimensions_of(store.axes);
   Mask mask = instantiate(store.mask, copy);
-  std::ranges::copy(at_.bounds(at_.dimensions_of(store.span), copy), std::back_inserter(mask));
-  const ValueId pointer = context_.pointer(store.buffer);
-  for (const Piece& piece :
-       split_access(instantiate(store.offset, copy), mask, at_.lanes(),
-                    limits_of(context_.program, store.buffer, context_.target))) {
+  std::ranges::copy(at_.bounds(dimensions, copy), std::back_inserter(mask));
+  if (at_.lanes_along(dimensions) > 1) {
+    std::ranges::copy(at_.is_first(Level::Vector, ~dimensions), std::back_inserter(mask));
+  }
+  write(store.buffer, instantiate(store.offset, copy), mask, value(store.value, copy));
+}
+
+ValueId Tile::read(BufferId buffer, const Expr& offset, const Mask& mask) {
+  const AccessLimits limits = limits_of(context_.program, buffer, context_.target);
+  return load_pieces(context_.pointer(buffer), split_access(offset, mask, at_.lanes(), limits));
+}
+
+void Tile::write(BufferId buffer, const Expr& offset, const Mask& mask, ValueId vector) {
+  const ValueId pointer = context_.pointer(buffer);
+  const auto fails = [](const Expr& condition) {
+    return condition.constant() && condition.offset() < 0;
+  };
+  for (const Piece& piece : split_access(offset, mask, at_.lanes(),
+                                         limits_of(context_.program, buffer, context_.target))) {
+    if (std::ranges::any_of(piece.mask, fails)) continue;
     const ValueId part = b_.extract(vector, piece.first, piece.lanes);
-    const ValueId offset = context_.indices.lower(piece.offset);
+    const ValueId first = context_.indices.lower(piece.offset);
     if (piece.is_partial()) {
       const std::vector<ValueId> range = lane_range(piece);
-      b_.perform(Opcode::StorePart, {pointer, offset, part, range[0], range[1]});
+      b_.perform(Opcode::StorePart, {pointer, first, part, range[0], range[1]});
     } else {
       b_.perform(
           Opcode::Store,
-          context_.masked({pointer, offset, piece.reversed ? reverse(part) : part}, piece.mask),
-          std::ranges::count(context_.uncached, store.buffer) > 0);
+          context_.masked({pointer, first, piece.reversed ? reverse(part) : part}, piece.mask),
+          std::ranges::count(context_.uncached, buffer) > 0);
     }
   }
 }

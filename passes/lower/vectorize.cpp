@@ -9,7 +9,9 @@ namespace {
 
 using namespace ir;
 
-constexpr int kLaneAxis = LoopNest::kFirstPosition - 1;
+std::optional<Expr> stride_along_lanes(const Expr& sum) {
+  return stride_along(sum, 0, Variable::Lane);
+}
 
 std::optional<Piece> make_piece(const Expr& offset, const Mask& mask, int first, int lanes,
                                 bool must_align) {
@@ -17,7 +19,7 @@ std::optional<Piece> make_piece(const Expr& offset, const Mask& mask, int first,
   const Expr own = at_lane(offset, first + lane);
   Piece piece{first, lanes, own};
   if (lanes > 1) {
-    const std::optional<Expr> stride = stride_along(own, kLaneAxis);
+    const std::optional<Expr> stride = stride_along_lanes(own);
     if (stride != Expr(1) && stride != Expr(-1)) return std::nullopt;
     piece.reversed = stride != Expr(1);
     piece.offset = at_lane(own, piece.reversed ? lanes - 1 : 0);
@@ -30,7 +32,7 @@ std::optional<Piece> make_piece(const Expr& offset, const Mask& mask, int first,
       piece.mask.push_back(*uniform);
       continue;
     }
-    const std::optional<Expr> slope = stride_along(condition, kLaneAxis);
+    const std::optional<Expr> slope = stride_along_lanes(condition);
     const Expr at_first = at_lane(condition, 0);
     if (slope == Expr(1) && !piece.reversed) {
       piece.begin = piece.begin ? max(*piece.begin, -at_first) : -at_first;
@@ -83,13 +85,13 @@ std::optional<Piece> make_window(const Expr& offset, const Mask& mask, int first
 
 }  // namespace
 
-Expr lane_variable(int lanes) { return Expr::axis(kLaneAxis, lanes); }
+Expr lane_variable(int lanes) { return Expr::variable(Variable::Lane, 0, lanes); }
 
 Expr at_lane(const Expr& expr, const Expr& lane) {
   return substitute(expr, [&](const Atom& variable) -> std::optional<Expr> {
-    const bool is_lane = variable.kind == Atom::Kind::Axis && variable.number == kLaneAxis;
-    return is_lane && Expr::axis(kLaneAxis, variable.left) != lane ? std::optional(lane)
-                                                                   : std::nullopt;
+    const bool changes =
+        variable.is(Variable::Lane) && lane_variable(variable.left.offset()) != lane;
+    return changes ? std::optional(lane) : std::nullopt;
   });
 }
 

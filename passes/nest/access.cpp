@@ -66,15 +66,15 @@ Access substitute_axes(const Access& access, const Index& index) {
   return {access.node, substitute_all(access.index, index), substitute_all(access.mask, index)};
 }
 
-std::optional<Expr> stride_along(const Expr& sum, int axis) {
+std::optional<Expr> stride_along(const Expr& sum, int id, Variable kind) {
   std::vector<Term> stride;
   for (const Term& term : sum.terms()) {
     const Atom& first = *term.factors.front();
     const bool has_other_axes = term.factors.size() > 1 && term.factors[1]->has_axes;
-    if (first.kind == Atom::Kind::Axis && !has_other_axes) {
-      if (first.number != axis) continue;
+    if (first.kind == Atom::Kind::Ranged && !has_other_axes) {
+      if (!first.is(kind) || first.number != id) continue;
       stride.push_back({term.coefficient, {term.factors.begin() + 1, term.factors.end()}});
-    } else if (first.has_axes && Expr::of({term}, 0).uses(Expr::axis(axis, 2))) {
+    } else if (first.has_axes && Expr::of({term}, 0).uses(Expr::variable(kind, id, 2))) {
       return std::nullopt;
     }
   }
@@ -84,8 +84,8 @@ std::optional<Expr> stride_along(const Expr& sum, int axis) {
 int64_t example_stride(const Expr& sum, int axis, const Sizes& sizes) {
   const auto at = [&](int64_t step) {
     return evaluate(sum, [&](const Atom& variable) {
-      if (variable.kind == Atom::Kind::Size) return sizes.symbols()[variable.number].example;
-      return variable.number == axis ? step : 0;
+      if (variable.kind == Atom::Kind::Size) return sizes.symbol_at(variable.number).example;
+      return variable.is(Variable::Axis) && variable.number == axis ? step : 0;
     });
   };
   return at(1) - at(0);

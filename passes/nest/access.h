@@ -35,8 +35,9 @@ Access look_through(const ir::Node& gather, const Access& access, const ir::Expr
 /// With `index[k]` in place of axis k.
 Access substitute_axes(const Access& access, const ir::Index& index);
 
-/// The factor with which an axis enters a sum; nothing if it enters in any other way.
-std::optional<ir::Expr> stride_along(const ir::Expr& sum, int axis);
+/// The factor with which a variable enters a sum; nothing if it enters in any other way.
+std::optional<ir::Expr> stride_along(const ir::Expr& sum, int id,
+                                     ir::Variable kind = ir::Variable::Axis);
 
 /// How far a sum moves on an axis's first step, for the example sizes. Always has an answer, so it
 /// serves the heuristics.

@@ -1,7 +1,6 @@
 #include "passes/nest/axes.h"
 
 #include <algorithm>
-#include <numeric>
 #include <unordered_set>
 #include <utility>
 
@@ -12,16 +11,8 @@ namespace {
 
 using namespace ir;
 
-/// Leaves room below LoopNest::kFirstPosition for the axes that lowering adds.
+/// Stays well within an AxisSet.
 constexpr size_t kMaxAxes = 48;
-
-/// Like `substitute_axes`, but leaves gathered positions alone.
-Expr replace_axes(const Expr& expr, const Index& index) {
-  return substitute(expr, [&](const Atom& variable) -> std::optional<Expr> {
-    if (variable.kind != Atom::Kind::Axis || variable.number >= std::ssize(index)) return {};
-    return index[variable.number];
-  });
-}
 
 struct Split {
   int axis;
@@ -56,34 +47,34 @@ std::vector<Expr> distinct_exprs(LoopNest& nest) {
   return exprs;
 }
 
-Shape extents_of(const LoopNest& nest) {
-  Shape extents;
-  for (const LoopNest::Axis& axis : nest.axes) extents.push_back(axis.extent);
-  return extents;
-}
-
 void split_axes(LoopNest& nest) {
-  const Refinement refinement = refine(extents_of(nest), distinct_exprs(nest));
-  if (refinement.extents.size() == nest.axes.size()) return;
-  std::vector<LoopNest::Axis> axes;
-  for (size_t k = 0; k < refinement.extents.size(); ++k) {
-    axes.push_back({refinement.extents[k], nest.axes[refinement.parents[k]].reduced});
-  }
-  nest.axes = std::move(axes);
+  const Refinement refinement = refine(nest.extents, distinct_exprs(nest));
+  if (refinement.extents.size() == nest.extents.size()) return;
+  nest.extents = refinement.extents;
   nest.rewrite_exprs([&](const Expr& expr) { return refinement.apply(expr); });
+  nest.rewrite_axis_sets([&](AxisSet axes) { return refinement.apply(axes); });
 }
 
 void join_axes(LoopNest& nest) {
   const std::vector<Expr> exprs = distinct_exprs(nest);
-  const int rank = std::ssize(nest.axes);
+  const int rank = std::ssize(nest.extents);
   std::vector<std::vector<std::optional<Expr>>> strides(rank);
   for (int axis = 0; axis < rank; ++axis) {
     for (const Expr& expr : exprs) strides[axis].push_back(stride_along(expr, axis));
   }
-  Shape extents = extents_of(nest);
+  std::vector<AxisSet> sets;
+  AxisSet named = 0;
+  nest.rewrite_axis_sets([&](AxisSet axes) {
+    named |= axes;
+    return sets.emplace_back(axes);
+  });
+  Shape extents = restricted(nest.extents, named);
   const auto continues = [&](int inner, int outer) {
+    const auto has_both_or_neither = [&](AxisSet set) {
+      return contains(set, inner) == contains(set, outer);
+    };
     return inner != outer && extents[inner] != 1 && extents[outer] != 1 &&
-           nest.axes[inner].reduced == nest.axes[outer].reduced &&
+           std::ranges::all_of(sets, has_both_or_neither) &&
            std::ranges::equal(strides[inner], strides[outer], [&](const auto& a, const auto& b) {
              return a && b && *a * extents[inner] == *b;
            });
@@ -97,37 +88,38 @@ void join_axes(LoopNest& nest) {
     }
   }
 
-  std::vector<LoopNest::Axis> axes;
+  Shape remaining;
   Index index;
-  for (int axis = 0; axis < rank; ++axis) {
-    index.push_back(Expr::axis(std::ssize(axes), extents[axis]));
-    if (extents[axis] != 1) axes.push_back({extents[axis], nest.axes[axis].reduced});
+  for (const Expr& extent : extents) {
+    index.push_back(Expr::axis(std::ssize(remaining), extent));
+    if (extent != 1) remaining.push_back(extent);
   }
-  if (std::ssize(axes) == rank) return;
-  nest.axes = std::move(axes);
-  nest.rewrite_exprs([&](const Expr& expr) { return replace_axes(expr, index); });
+  if (std::ssize(remaining) == rank) return;
+  nest.extents = std::move(remaining);
+  nest.rewrite_exprs([&](const Expr& expr) { return substitute_axes(expr, index); });
+  nest.rewrite_axis_sets([&](AxisSet axes) { return axes_under(axes, index); });
 }
 
 }  // namespace
 
-Expr Refinement::apply(const Expr& expr) const { return replace_axes(expr, old_axes); }
+Expr Refinement::apply(const Expr& expr) const { return substitute_axes(expr, old_axes); }
+
+AxisSet Refinement::apply(AxisSet axes) const { return axes_under(axes, old_axes); }
 
 Refinement refine(const Shape& extents, std::vector<Expr> exprs) {
-  Refinement result{extents, std::vector<int>(extents.size()), identity_index(extents)};
-  std::iota(result.parents.begin(), result.parents.end(), 0);
+  Refinement result{extents, identity_index(extents)};
   while (result.extents.size() < kMaxAxes) {
     const std::optional<Split> split = find_split(result.extents, exprs);
     if (!split) break;
     const int axis = split->axis;
     result.extents[axis] = result.extents[axis] / split->inner;
     result.extents.insert(result.extents.begin() + axis + 1, split->inner);
-    result.parents.insert(result.parents.begin() + axis + 1, int{result.parents[axis]});
 
     Index step = identity_index(result.extents);
     step[axis] = step[axis] * split->inner + step[axis + 1];
     step.erase(step.begin() + axis + 1);
-    for (Expr& expr : exprs) expr = replace_axes(expr, step);
-    for (Expr& expr : result.old_axes) expr = replace_axes(expr, step);
+    for (Expr& expr : exprs) expr = substitute_axes(expr, step);
+    for (Expr& expr : result.old_axes) expr = substitute_axes(expr, step);
   }
   return result;
 }
@@ -138,10 +130,11 @@ void normalize_axes(LoopNest& nest) {
 }
 
 bool generalize_extent(LoopNest& nest, Sizes& sizes) {
-  if (nest.axes.size() != 1 || nest.axes[0].reduced) return false;
+  if (nest.extents.size() != 1 || std::ranges::any_of(nest.values, &LoopNest::Value::is<Reduction>))
+    return false;
   const Expr element = nest.variable(0);
   if (distinct_exprs(nest) != std::vector{element}) return false;
-  nest.axes[0].extent = sizes.opaque("elements", nest.axes[0].extent);
+  nest.extents[0] = sizes.opaque("elements", nest.extents[0]);
   nest.rewrite_exprs([&](const Expr& expr) { return expr == element ? nest.variable(0) : expr; });
   return true;
 }

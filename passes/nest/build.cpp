@@ -12,15 +12,19 @@ namespace {
 
 using namespace ir;
 using Value = LoopNest::Value;
-using Kind = Value::Kind;
 
+/// Loads that differ only in their masks meet under one key, so that one can serve for another.
 Fingerprint key_of(const Value& value) {
-  Hasher hasher;
-  hasher.add(fingerprint_of_work(value)).add(static_cast<uint64_t>(value.buffer));
-  // Loads that differ only in their masks meet under one key, so that one can serve for another.
-  if (value.kind == Kind::Load) return hasher.finish();
-  for (const Expr& condition : value.mask) hasher.add(condition.id());
-  return hasher.finish();
+  const Fingerprint work = fingerprint_of_work(value);
+  const Load* load = value.as<Load>();
+  if (load == nullptr) return work;
+  return Hasher().add(work).add(static_cast<uint64_t>(load->buffer)).finish();
+}
+
+bool serves_for(const Value& known, const Value& wanted) {
+  return !wanted.is<Load>() ||
+         std::ranges::includes(wanted.as<Load>()->mask, known.as<Load>()->mask, {}, &Expr::id,
+                               &Expr::id);
 }
 
 class NestBuilder {
@@ -30,15 +34,14 @@ class NestBuilder {
       : graph_(graph), group_(group), is_host_(is_host), errors_(errors) {}
 
   LoopNest build() {
-    nest_.axes = group_.axes;
+    nest_.extents = graph_.sizes.resolve(group_.space);
     for (const BoundGroup::Write& write : group_.writes) {
       const Placement& placement = group_.placements.at(write.node);
       const Access access{write.node, own_index(graph_, placement), placement.access.mask};
       nest_.stores.push_back({value_at(access), write.view.buffer, offset_in(write.view, access),
-                              access.mask, placement.span, write.node});
+                              access.mask, placement.axes, write.node});
     }
     nest_.rewrite_exprs([&](const Expr& expr) { return graph_.sizes.resolve(expr); });
-    for (LoopNest::Axis& axis : nest_.axes) axis.extent = graph_.sizes.resolve(axis.extent);
     normalize_axes(nest_);
     return std::move(nest_);
   }
@@ -49,18 +52,14 @@ class NestBuilder {
   }
 
   int add(Value value) {
-    const auto depend_on_position = [&](const Atom& atom) {
-      const int position = atom.number - LoopNest::kFirstPosition;
-      if (atom.kind == Atom::Kind::Axis && position >= 0) value.operands.push_back(position);
-    };
-    for_each_atom(value.expr, depend_on_position);
-    for (const Expr& condition : value.mask) for_each_atom(condition, depend_on_position);
-
+    value.for_each_expr([&](const Expr& expr) {
+      for_each_atom(expr, [&](const Atom& atom) {
+        if (atom.is(Variable::Position)) value.operands.push_back(atom.number);
+      });
+    });
     std::vector<int>& alike = by_key_[key_of(value)];
     for (const int known : alike) {
-      if (std::ranges::includes(value.mask, nest_[known].mask, {}, &Expr::id, &Expr::id)) {
-        return known;
-      }
+      if (serves_for(nest_[known], value)) return known;
     }
     return alike.emplace_back(nest_.add(std::move(value)));
   }
@@ -68,12 +67,8 @@ class NestBuilder {
   int choose(Mask condition, int if_true, int if_false, NodeId node) {
     if (if_true == if_false) return if_true;
     std::ranges::sort(condition, {}, &Expr::id);
-    const int test = add({.kind = Kind::Test, .dtype = boolean, .mask = std::move(condition)});
-    return add({.kind = Kind::Map,
-                .dtype = nest_[if_true].dtype,
-                .operands = {test, if_true, if_false},
-                .op = ScalarOp::Where,
-                .node = node});
+    const int test = add({Condition{std::move(condition)}, boolean});
+    return add({Map{ScalarOp::Where}, nest_[if_true].dtype, {test, if_true, if_false}, node});
   }
 
   int value_at(const Access& access) {
@@ -87,14 +82,10 @@ class NestBuilder {
     const NodeId id = access.node;
     const Node& node = graph_[id];
     if (const auto read = group_.reads.find(id); read != group_.reads.end()) {
-      return add({.kind = Kind::Load,
-                  .dtype = node.dtype,
-                  .expr = offset_in(read->second, access),
-                  .mask = access.mask,
-                  .buffer = read->second.buffer,
-                  .node = id});
+      const View& view = read->second;
+      return add({Load{view.buffer, offset_in(view, access), access.mask}, node.dtype, {}, id});
     }
-    if (is_host_[id]) return add({.kind = Kind::Host, .dtype = node.dtype, .node = id});
+    if (is_host_[id]) return add({HostValue{id}, node.dtype, {}, id});
     return match(
         node.operation,
         [&](const Constant& constant) {
@@ -102,28 +93,18 @@ class NestBuilder {
           if (std::ssize(constant.elements) <= kMostSelectedElements) {
             return select(constant.elements, position);
           }
-          return add({.kind = Kind::Lookup, .dtype = node.dtype, .expr = position, .node = id});
+          return add({Lookup{id, position}, node.dtype, {}, id});
         },
         [&](const Iota& iota) {
           const Expr value = ir::substitute_axes(iota.value, access.index);
-          if (node.dtype == boolean) {
-            return add({.kind = Kind::Test, .dtype = boolean, .mask = {value}, .node = id});
-          }
-          return add({.kind = Kind::Iota, .dtype = i64, .expr = value, .node = id});
+          if (node.dtype == boolean) return add({Condition{{value}}, boolean, {}, id});
+          return add({IndexValue{value}, i64, {}, id});
         },
         [&](const Random& random) {
-          return add({.kind = Kind::Random,
-                      .dtype = i32,
-                      .expr = flatten(access.index, node.shape),
-                      .immediate = random.stream,
-                      .node = id});
+          return add({RandomBits{random, flatten(access.index, node.shape)}, i32, {}, id});
         },
         [&](const Map& map) {
-          Value value{.kind = Kind::Map,
-                      .dtype = node.dtype,
-                      .op = map.op,
-                      .precision = map.precision,
-                      .node = id};
+          Value value{map, node.dtype, {}, id};
           for (const NodeId operand : node.operands) {
             value.operands.push_back(value_at({operand, access.index, access.mask}));
           }
@@ -144,7 +125,7 @@ class NestBuilder {
   /// A binary search among the elements of a literal.
   int select(std::span<const Number> elements, const Expr& position) {
     if (elements.size() == 1) {
-      return add({.kind = Kind::Constant, .dtype = elements[0].dtype, .number = elements[0]});
+      return add({Literal{elements[0]}, elements[0].dtype});
     }
     const int64_t half = std::ssize(elements) / 2;
     const int low = select(elements.first(half), position);
@@ -153,20 +134,13 @@ class NestBuilder {
 
   int compute_gather(const Node& node, const Gather& gather, const Access& access) {
     const Expr& size = graph_[node.operands[0]].shape[gather.axis];
-    const int position = add({.kind = Kind::Position,
-                              .dtype = i64,
-                              .operands = {value_at({node.operands[1], access.index, access.mask})},
-                              .expr = size,
-                              .mask = access.mask,
-                              .immediate = error_code(node, gather),
-                              .node = access.node});
+    const int given = value_at({node.operands[1], access.index, access.mask});
+    const int position =
+        add({Position{size, access.mask, error_code(node, gather)}, i64, {given}, access.node});
     // An axis of size 1 has no variable, and its position must be checked all the same.
     const int element = value_at(look_through(node, access, nest_.position_variable(position)));
     if (std::ranges::count(needed_by(nest_, {element}), position) > 0) return element;
-    return add({.kind = Kind::Map,
-                .dtype = node.dtype,
-                .operands = {element, position},
-                .op = ScalarOp::Cast});
+    return add({Map{ScalarOp::Cast}, node.dtype, {element, position}});
   }
 
   int error_code(const Node& node, const Gather& gather) {
@@ -182,27 +156,22 @@ class NestBuilder {
   }
 
   int compute_reduction(const Reduce& reduce, const Placement& placement) {
-    Value value{.kind = Kind::Reduce,
-                .dtype = graph_[placement.node].dtype,
-                .operands = {value_at(placement.access)},
-                .fold = static_cast<Fold>(reduce.combiner),
-                .span = placement.span,
-                .node = placement.node};
-    if (reduce.contracts) value.op = ScalarOp::Fma;
-    if (placement.span == Span::Column) {
-      value.operands = {
-          nest_.add({.kind = Kind::Map, .dtype = value.dtype, .operands = value.operands})};
+    const Node& source = graph_[placement.access.node];
+    Value value{Reduction{.monoid = &monoid_of(reduce.combiner),
+                          .axes = placement.axes,
+                          .over = placement.over,
+                          .contracts = reduce.contracts},
+                source.dtype,
+                {value_at(placement.access)},
+                placement.node};
+    if (!finds_position(reduce.combiner)) return add(std::move(value));
+    Expr position = 0;
+    for (const int axis : reduce.axes) {
+      position = position * source.shape[axis] + placement.access.index[axis];
     }
-    if (reduce.combiner >= Combiner::ArgMax) {
-      Expr position = 0;
-      for (const int axis : reduce.axes) {
-        position =
-            position * graph_[placement.access.node].shape[axis] + placement.access.index[axis];
-      }
-      value.operands.push_back(add({.kind = Kind::Iota, .dtype = i64, .expr = position}));
-      value.immediate = 1;
-    }
-    return add(std::move(value));
+    value.operands.push_back(add({IndexValue{position}, i64}));
+    value.node = -1;
+    return add({StatePart{1}, i64, {add(std::move(value))}, placement.node});
   }
 
   const Graph& graph_;
@@ -215,19 +184,6 @@ class NestBuilder {
 };
 
 }  // namespace
-
-Fingerprint fingerprint_of_work(const Value& value) {
-  const bool is_its_node = value.kind == Kind::Host || value.kind == Kind::Lookup;
-  Hasher hasher;
-  for (const int field :
-       {int(value.kind), int(value.dtype), int(value.op), int(value.precision), int(value.fold),
-        int(value.span), value.immediate, is_its_node ? value.node : 0}) {
-    hasher.add(field);
-  }
-  hasher.add(value.expr.id()).add(value.number.bits());
-  for (const int operand : value.operands) hasher.add(operand);
-  return hasher.finish();
-}
 
 Index own_index(const Graph& graph, const Placement& placement) {
   Index index = placement.access.index;

@@ -16,7 +16,8 @@ struct Placement {
   ir::NodeId node;
   /// Into the node itself or, for a reduction, into its operand.
   Access access;
-  ir::Span span;
+  ir::AxisSet axes;      ///< Of the space: those that its own elements run along.
+  ir::AxisSet over = 0;  ///< Those that it reduces.
 };
 
 /// A fusion group, with memory assigned.
@@ -26,7 +27,7 @@ struct BoundGroup {
     ir::View view;
   };
 
-  std::vector<ir::LoopNest::Axis> axes;
+  ir::Shape space;
   std::map<ir::NodeId, Placement> placements;  ///< Of its reductions, and of all that it writes.
   std::map<ir::NodeId, ir::View> reads;        ///< These are loaded; every other node is computed.
   std::vector<Write> writes;
@@ -39,9 +40,6 @@ ir::Index own_index(const ir::Graph& graph, const Placement& placement);
 /// message to `errors` for each kind of bad index that the nest can meet.
 ir::LoopNest build_nest(const ir::Graph& graph, const BoundGroup& group,
                         const std::vector<bool>& is_host, std::vector<std::string>& errors);
-
-/// Of all that affects a value's code but its buffer and its mask.
-Fingerprint fingerprint_of_work(const ir::LoopNest::Value& value);
 
 /// For each node, whether the plan computes it before any launch.
 std::vector<bool> find_host_values(const ir::Graph& graph);

@@ -14,10 +14,6 @@ namespace {
 
 using namespace ir;
 
-/// Up to this many ops, computing a value again costs less than a trip through memory.
-constexpr int kCheapOps = 32;
-constexpr int kCostlyOp = 8;
-
 std::vector<Expr> memory_strides(const Graph& graph, NodeId id) {
   const Input* input = graph[id].as<Input>();
   return input != nullptr ? graph.arguments[input->position].strides
@@ -145,8 +141,8 @@ class AnchorChooser {
 
   Tree tree_of(const Node& node) const {
     Tree tree{.nodes = 1, .code = code_size(node)};
-    if (const Map* map = node.as<Map>()) tree.ops = info(map->op).is(kCostly) ? kCostlyOp : 1;
-    if (node.as<Gather>() != nullptr) tree.ops = kCostlyOp;
+    if (const Map* map = node.as<Map>()) tree.ops = info(map->op).is(kCostly) ? kOpsOfCostlyOp : 1;
+    if (node.as<Gather>() != nullptr) tree.ops = kOpsOfCostlyOp;
     if (node.as<Random>() != nullptr) tree.ops = kCheapOps + 1;
     for (const NodeId operand : node.operands) {
       tree.ops += trees_[operand].ops;

@@ -1,6 +1,7 @@
 #include "scheduler/fusion/group.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "scheduler/cost/code_size.h"
@@ -24,7 +25,7 @@ void push_operands(const Graph& graph, const Access& access, std::vector<Access>
     Access positions{node.operands[1], access.index, access.mask};
     const auto number = static_cast<int>(positions.key().low % kPositionNumbers);
     const Expr position =
-        Expr::axis(LoopNest::kFirstPosition + number, graph[node.operands[0]].shape[gather->axis]);
+        Expr::variable(Variable::Position, number, graph[node.operands[0]].shape[gather->axis]);
     pending.push_back(passes::look_through(node, access, position));
     pending.push_back(std::move(positions));
   } else {
@@ -34,10 +35,9 @@ void push_operands(const Graph& graph, const Access& access, std::vector<Access>
   }
 }
 
-Span span_after(Span before, const Overlay& overlay, bool guest_reduces) {
-  if (!guest_reduces) return overlay.span;
-  if (before == Span::Full || overlay.span == Span::Row) return before;
-  return before == Span::Row ? Span::Column : Span::Row;
+Placement moved(const Placement& placement, const Index& axes) {
+  return {placement.node, passes::substitute_axes(placement.access, axes),
+          axes_under(placement.axes, axes), axes_under(placement.over, axes)};
 }
 
 }  // namespace
@@ -86,13 +86,11 @@ Group GroupBuilder::start(NodeId anchor) const {
   const Node& node = graph_[anchor];
   const Reduce* reduce = node.as<Reduce>();
   const NodeId iterated = reduce != nullptr ? node.operands[0] : anchor;
-  Group group{.inside = {anchor}, .computed = {anchor}};
-  for (const Expr& extent : graph_[iterated].shape) group.space.push_back({extent});
-  if (reduce != nullptr) {
-    for (const int axis : reduce->axes) group.space[axis].reduced = true;
-  }
-  const Access access{iterated, identity_index(graph_[iterated].shape)};
-  group.members[anchor] = {anchor, access, reduce != nullptr ? Span::Row : Span::Full};
+  const Shape& space = graph_[iterated].shape;
+  const AxisSet over = reduce != nullptr ? set_of(reduce->axes) & axes_of(space) : 0;
+  Group group{.space = space, .reduced = over, .inside = {anchor}, .computed = {anchor}};
+  const Access access{iterated, identity_index(space)};
+  group.members[anchor] = {anchor, access, axes_of(space) & ~over, over};
   Growth growth;
   follow(group, group, {access}, std::numeric_limits<int64_t>::max(), growth);
   commit(group, Group(), std::move(growth));
@@ -106,11 +104,12 @@ std::variant<Growth, Refusal> GroupBuilder::try_merge(const Group& host, const G
   std::vector<Access> pending;
   for (const auto& [id, placement] : guest.members) {
     if (overlay == nullptr) break;
-    Access access = passes::substitute_axes(placement.access, overlay->axes);
-    std::ranges::copy(overlay->mask, std::back_inserter(access.mask));
-    growth.members[id] = {id, access,
-                          span_after(placement.span, *overlay, has_reduced_axes(guest.space))};
-    pending.push_back(std::move(access));
+    Placement& own = growth.members[id] = moved(placement, overlay->axes);
+    for (const Expr& condition : overlay->mask) {
+      own.access.mask.push_back(condition);
+      own.axes |= axes_in(condition);
+    }
+    pending.push_back(own.access);
   }
   for (const NodeId id : guest.inside) {
     if (const auto read = host.reads.find(id); read != host.reads.end()) {
@@ -135,21 +134,32 @@ void GroupBuilder::commit(Group& host, const Group& guest, Growth growth) {
   host.code += growth.code;
 }
 
-bool escapes_span(const Graph& graph, const std::set<NodeId>& inside,
-                  const std::function<const Placement*(NodeId)>& placement_of,
-                  const std::vector<std::vector<NodeId>>& sources, std::set<NodeId> seeds,
-                  Span span) {
-  for (const NodeId id : inside) {
-    if (std::ranges::none_of(sources[id], [&](NodeId source) { return seeds.contains(source); })) {
-      continue;
-    }
-    const Placement* placement = placement_of(id);
-    if (placement != nullptr && (placement->span != span || graph[id].as<Reduce>() != nullptr)) {
-      return true;
-    }
-    seeds.insert(id);
+Group GroupBuilder::refined(const Group& group, const passes::Refinement& refinement) const {
+  Group result{.space = refinement.extents,
+               .reduced = refinement.apply(group.reduced),
+               .fastest_axis = int(std::bit_width(refinement.apply(only(group.fastest_axis)))) - 1,
+               .inside = group.inside,
+               .computed = group.computed};
+  std::vector<Access> pending;
+  for (const auto& [id, placement] : group.members) {
+    result.members[id] = moved(placement, refinement.old_axes);
+    pending.push_back(result.members[id].access);
   }
-  return false;
+  Growth growth;
+  follow(result, result, std::move(pending), std::numeric_limits<int64_t>::max(), growth);
+  commit(result, Group(), std::move(growth));
+  return result;
+}
+
+bool keeps_axis_sets(const Shape& host, const Group& guest, const Overlay& overlay) {
+  if (!overlay.mask.empty()) return guest.reduced == 0;
+  const auto is_whole = [&](AxisSet axes) {
+    return product(restricted(host, axes_under(axes, overlay.axes))) ==
+           product(restricted(guest.space, axes));
+  };
+  std::set<AxisSet> sets;
+  for (const auto& [id, placement] : guest.members) sets.insert({placement.axes, placement.over});
+  return std::ranges::all_of(sets, is_whole);
 }
 
 }  // namespace polywell::scheduler

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "passes/nest/axes.h"
 #include "passes/nest/build.h"
 #include "scheduler/fusion/anchors.h"
 #include "scheduler/fusion/overlay.h"
@@ -16,10 +17,10 @@ namespace polywell::scheduler {
 /// Anchors that share one kernel, or the results of one external call.
 struct Group {
   bool is_call = false;
-  Space space;
-  int fastest_axis = 0;  ///< In the memory that a reduction reads.
-  /// Whether the reduced axes are the ones that are contiguous in memory.
-  bool has_contiguous_rows = false;
+  ir::Shape space;
+  /// Of the reduction that founded it, if any: what it is over, and how its operand lies in memory.
+  ir::AxisSet reduced = 0;
+  int fastest_axis = 0;
   std::map<ir::NodeId, passes::Placement> members;
   /// The anchors that it computes: its members, and those of other groups that it recomputes.
   std::set<ir::NodeId> inside;
@@ -42,6 +43,8 @@ struct Growth {
 /// Why not.
 using Refusal = std::string_view;
 
+inline constexpr Refusal kMisaligned = "their iteration spaces do not line up";
+
 /// Follows accesses from anchors back to memory, as the lowering will, to see what a merge costs.
 class GroupBuilder {
  public:
@@ -55,6 +58,9 @@ class GroupBuilder {
   std::variant<Growth, Refusal> try_merge(const Group& host, const Group& guest,
                                           const Overlay* overlay, int64_t budget) const;
 
+  /// The same group, over axes that are cut finer.
+  Group refined(const Group& group, const passes::Refinement& refinement) const;
+
   static void commit(Group& host, const Group& guest, Growth growth);
 
  private:
@@ -66,11 +72,7 @@ class GroupBuilder {
   const Anchors& anchors_;
 };
 
-/// Whether a value computed from one of `seeds` is used outside `span`. Reductions use their
-/// operands everywhere. `sources` lists, for each anchor, the inputs and anchors that it reads.
-bool escapes_span(const ir::Graph& graph, const std::set<ir::NodeId>& inside,
-                  const std::function<const passes::Placement*(ir::NodeId)>& placement_of,
-                  const std::vector<std::vector<ir::NodeId>>& sources, std::set<ir::NodeId> seeds,
-                  ir::Span span);
+/// Whether the axis sets of the guest's members become sets of whole axes of the host.
+bool keeps_axis_sets(const ir::Shape& host, const Group& guest, const Overlay& overlay);
 
 }  // namespace polywell::scheduler

@@ -1,8 +1,10 @@
 #include "scheduler/fusion/merge_rules.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "scheduler/cost/code_size.h"
+#include "scheduler/roles.h"
 
 namespace polywell::scheduler {
 namespace {
@@ -10,52 +12,68 @@ namespace {
 using namespace ir;
 using passes::Placement;
 
-/// Each sweep over a row that is read again recomputes it from the inputs, so the code grows as the
-/// square of the number of sweeps.
-constexpr int kMaxSweeps = 8;
-
-/// Below this, a second launch costs more than a poor access pattern does.
-constexpr int64_t kSmallElements = 1 << 18;
-
-/// Half of an SM's registers, for the columns' running values and for two rows.
-constexpr int64_t kColumnBytes = 128 * 1024;
+constexpr Refusal kTooLarge = "the kernel would grow too large";
 
 class MergedGroup {
  public:
   MergedGroup(const MergeRules& rules, const Group& host, const Group& guest, const Growth& growth)
       : rules_(rules), graph_(rules.graph), host_(host), growth_(growth), inside_(host.inside) {
     inside_.insert(guest.inside.begin(), guest.inside.end());
-    for (const NodeId id : inside_) {
-      if (graph_[id].as<Reduce>() == nullptr) continue;
-      (placement_of(id)->span == Span::Column ? down_columns_ : along_rows_).insert(id);
+    for (const auto* members : {&host.members, &growth.members}) {
+      for (const auto& [id, placement] : *members) members_[id] = &placement;
     }
   }
 
   std::optional<Refusal> check() const {
     if (count_sweeps() > kMaxSweeps) return "too many reductions wait for one another";
-    if (const auto refusal = check_columns()) return refusal;
-    if (count(Span::Full) < kSmallElements) return std::nullopt;
-    if (lacks_parallelism() && escapes(along_rows_, Span::Row)) {
-      return "there are too few rows to fill the machine, and blocks cannot wait for each other";
+    std::optional<Refusal> first;
+    for (const Roles& roles : find_roles(host_.space, graph_.sizes, sites())) {
+      const std::optional<Refusal> refusal = check(roles);
+      if (!refusal) return std::nullopt;
+      if (!first || has_contiguous_rows(roles)) first = refusal;
     }
-    if (scatters_an_output()) return "the result is transposed, which takes a kernel of its own";
-    if (scatters_a_large_read()) return "an operand is transposed, which takes a kernel of its own";
-    return std::nullopt;
+    return first.value_or(kMisaligned);
   }
 
  private:
-  const Placement* placement_of(NodeId id) const {
-    for (const auto* members : {&host_.members, &growth_.members}) {
-      if (const auto found = members->find(id); found != members->end()) return &found->second;
+  std::optional<Refusal> check(const Roles& roles) const {
+    if (!rules_.tuning.mix_reductions && (roles.crossed | roles.unrolled) != 0) return kMisaligned;
+    if (code_size(roles) > rules_.tuning.max_group_code) return kTooLarge;
+    if (const auto refusal = check_crossing(roles)) return refusal;
+    if (points(axes_of(host_.space)) < kSmallElements) return std::nullopt;
+    if (lacks_parallelism(roles)) {
+      return "there are too few rows to fill the machine, and blocks cannot wait for each other";
     }
-    return nullptr;
+    if (scatters_an_output(roles))
+      return "the result is transposed, which takes a kernel of its own";
+    if (scatters_a_large_read(roles)) {
+      return "an operand is transposed, which takes a kernel of its own";
+    }
+    return std::nullopt;
   }
 
-  int64_t count(Span span) const { return graph_.sizes.example(extent_of(host_.space, span)); }
+  int64_t points(AxisSet axes) const {
+    int64_t count = 1;
+    for (const int axis : members_of(axes)) count *= graph_.sizes.example(host_.space[axis]);
+    return count;
+  }
 
-  bool escapes(const std::set<NodeId>& seeds, Span span) const {
-    return escapes_span(
-        graph_, inside_, [&](NodeId id) { return placement_of(id); }, rules_.sources, seeds, span);
+  bool has_contiguous_rows(const Roles& roles) const {
+    return contains(roles.columns, host_.fastest_axis);
+  }
+
+  std::vector<Site> sites() const {
+    std::vector<Site> sites;
+    std::map<NodeId, AxisSet> needed_along;
+    for (auto id = inside_.rbegin(); id != inside_.rend(); ++id) {
+      AxisSet axes = needed_along[*id];
+      if (const auto member = members_.find(*id); member != members_.end()) {
+        sites.push_back({member->second->axes, member->second->over, axes});
+        axes |= member->second->axes | member->second->over;
+      }
+      for (const NodeId source : rules_.sources[*id]) needed_along[source] |= axes;
+    }
+    return sites;
   }
 
   int count_sweeps() const {
@@ -71,75 +89,102 @@ class MergedGroup {
     return deepest;
   }
 
-  std::optional<Refusal> check_columns() const {
-    const auto spans_columns = [](const auto& member) {
-      return member.second.span == Span::Column;
-    };
-    if (down_columns_.empty()) {
-      if (std::ranges::none_of(growth_.members, spans_columns)) return std::nullopt;
-      return "their iteration spaces do not line up";
+  int64_t code_size(const Roles& roles) const {
+    int64_t code = (host_.code + growth_.code) * points(roles.unrolled);
+    for (const auto& [id, placement] : members_) {
+      if (includes(roles.unrolled, placement->over)) continue;
+      const bool folds = !contains(placement->axes, host_.fastest_axis);
+      code += (folds ? kFoldedReductionCode : kLanewiseReductionCode) *
+              points(placement->axes & roles.unrolled);
     }
-    if (escapes(down_columns_, Span::Column)) return "a column's reduction is needed in every row";
-    const bool is_cpu = rules_.target.kind == Target::Kind::Cpu;
-    if (!(rules_.target.cooperative || is_cpu) || !rules_.tuning.fuse_columns ||
-        !host_.has_contiguous_rows) {
+    return code;
+  }
+
+  std::optional<Refusal> check_crossing(const Roles& roles) const {
+    if (roles.revisits_crossed) {
+      const bool fills_machine = points(roles.rows & ~roles.crossed) >= rules_.target.processors;
+      if (roles.keeps_columns || points(roles.crossed | roles.columns | roles.unrolled) >
+                                     (fills_machine ? 4 : 1) * kOneBlockPoints) {
+        return "a reduction across rows is needed in every row";
+      }
+    }
+    if (!roles.keeps_columns) return std::nullopt;
+    if (!rules_.tuning.fuse_columns || !has_contiguous_rows(roles)) {
       return "rows and columns cannot be reduced in one kernel here";
     }
+    return rules_.target.is_cpu() || columns_fit(roles)
+               ? std::nullopt
+               : std::optional<Refusal>("the columns do not fit one block's registers");
+  }
+
+  /// In half of an SM's registers: the columns' running states, and two rows.
+  bool columns_fit(const Roles& roles) const {
     int64_t bytes = 0;
-    for (const NodeId id : down_columns_) {
-      if (graph_[id].as<Reduce>()->combiner >= Combiner::ArgMax) {
-        return "a position down a column takes a kernel of its own";
-      }
+    for (const auto& [id, placement] : members_) {
+      if ((placement->over & roles.crossed) == 0 || (placement->axes & roles.columns) == 0)
+        continue;
       bytes += std::max(size_of(graph_[id].dtype), 4);
     }
     const auto add_read = [&](NodeId id) {
-      if (!inside_.contains(id) && example_elements(graph_, id) >= count(Span::Full)) {
+      if (!inside_.contains(id) &&
+          example_elements(graph_, id) >= points(roles.rows | roles.columns)) {
         bytes += int64_t{2} * size_of(graph_[id].dtype);
       }
     };
     for (const auto& [id, accesses] : host_.reads) add_read(id);
     for (const passes::Access& read : growth_.reads) add_read(read.node);
-    if (!is_cpu && std::max<int64_t>(bytes, 16) * count(Span::Column) > kColumnBytes) {
-      return "the columns do not fit one block's registers";
-    }
-    return std::nullopt;
+    const int64_t columns = points(roles.columns | roles.unrolled);
+    return columns <= kColumnThreads * kColumnsPerThread &&
+           bytes * columns <= Target::kRegisterBytesPerSm / 2;
   }
 
-  bool lacks_parallelism() const {
+  bool lacks_parallelism(const Roles& roles) const {
     const Target& target = rules_.target;
-    if (target.cooperative) return false;
-    constexpr int kColumnsPerBlock = 64;
+    const bool needs_whole_rows = roles.revisits_rows || (target.is_cpu() && roles.crossed != 0);
+    if (target.cooperative || !needs_whole_rows) return false;
     // Tall strips of a few columns would defeat a CPU's prefetcher, however many there are.
-    if (target.kind == Target::Kind::Cpu && !host_.has_contiguous_rows &&
-        count(Span::Column) > kColumnsPerBlock) {
+    if (target.is_cpu() && !has_contiguous_rows(roles) &&
+        points(roles.columns) > kOuterRowsPerBlock) {
       return true;
     }
-    const int64_t blocks = count(Span::Row) / (host_.has_contiguous_rows ? 1 : kColumnsPerBlock);
+    const int64_t blocks =
+        points(roles.rows) / (has_contiguous_rows(roles) ? 1 : kOuterRowsPerBlock);
     return 2 * blocks * target.max_cluster <= target.processors;
   }
 
-  /// Whether each lane would touch a sector of its own in that node.
-  bool is_scattered(NodeId id, const Expr& offset) const {
-    constexpr int kSectorBytes = 32;
-    const int64_t stride = passes::example_stride(offset, host_.fastest_axis, graph_.sizes);
-    return std::abs(stride) * size_of(graph_[id].dtype) > kSectorBytes;
+  /// Whether a block can have enough rows for a second layout to run along them.
+  bool can_transpose(const Roles& roles, DType dtype) const {
+    if (rules_.target.is_cpu() || (roles.crossed | roles.unrolled) != 0) return false;
+    const bool has_square_tiles =
+        roles.rows == 0 || (std::has_single_bit(roles.rows) && std::has_single_bit(roles.columns));
+    const int64_t tile = points(roles.columns) * Target::kSectorBytes / size_of(dtype);
+    return (has_square_tiles && !roles.revisits_rows) ||
+           (has_contiguous_rows(roles) &&
+            tile <= int64_t{rules_.tuning.max_row_threads} * rules_.tuning.row_elements);
   }
 
-  bool scatters_an_output() const {
+  /// Whether each lane would touch a sector of its own in that node.
+  bool is_scattered(const Roles& roles, NodeId id, const Expr& offset) const {
+    const int64_t stride = passes::example_stride(offset, host_.fastest_axis, graph_.sizes);
+    return std::abs(stride) * size_of(graph_[id].dtype) > Target::kSectorBytes &&
+           !can_transpose(roles, graph_[id].dtype);
+  }
+
+  bool scatters_an_output(const Roles& roles) const {
     return std::ranges::any_of(graph_.outputs, [&](const Output& output) {
-      const auto moved = growth_.members.find(output.node);
-      if (moved == growth_.members.end() || moved->second.span != Span::Full) return false;
+      const auto member = members_.find(output.node);
+      if (member == members_.end() || member->second->axes != axes_of(host_.space)) return false;
       const auto strides = passes::strides_in_order(graph_[output.node].shape, output.order);
-      return is_scattered(output.node, dot(moved->second.access.index, strides));
+      return is_scattered(roles, output.node, dot(member->second->access.index, strides));
     });
   }
 
-  bool scatters_a_large_read() const {
+  bool scatters_a_large_read(const Roles& roles) const {
     return std::ranges::any_of(growth_.reads, [&](const passes::Access& read) {
-      if (2 * example_elements(graph_, read.node) <= count(Span::Full)) return false;
+      if (2 * example_elements(graph_, read.node) <= points(axes_of(host_.space))) return false;
       const auto strides =
           passes::strides_in_order(graph_[read.node].shape, rules_.order.order_of(read.node));
-      return is_scattered(read.node, dot(read.index, strides));
+      return is_scattered(roles, read.node, dot(read.index, strides));
     });
   }
 
@@ -148,30 +193,28 @@ class MergedGroup {
   const Group& host_;
   const Growth& growth_;
   std::set<NodeId> inside_;
-  std::set<NodeId> along_rows_;
-  std::set<NodeId> down_columns_;
+  std::map<NodeId, const Placement*> members_;
 };
 
 }  // namespace
 
 std::optional<Refusal> MergeRules::check(const Group& host, const Group& guest,
                                          const Growth& growth) const {
-  int code = host.code + growth.code;
   auto tensors = std::ssize(host.reads) + std::ssize(growth.reads);
   for (const auto* members : {&host.members, &growth.members}) {
     for (const auto& [id, placement] : *members) {
-      const bool reduces = graph[id].as<Reduce>() != nullptr;
-      tensors += anchors.is_result[id] || reduces;
-      if (!reduces) continue;
-      const bool folds = host.has_contiguous_rows && placement.span == Span::Row;
-      code += folds ? kFoldedReductionCode : kLanewiseReductionCode;
+      tensors += anchors.is_result[id] || placement.over != 0;
     }
   }
-  if (code > tuning.max_group_code || tensors > tuning.max_group_tensors) {
-    return "the kernel would grow too large";
+  if (host.code + growth.code > tuning.max_group_code || tensors > tuning.max_group_tensors) {
+    return kTooLarge;
   }
-  if (!has_reduced_axes(host.space)) return std::nullopt;
-  return MergedGroup(*this, host, guest, growth).check();
+  if (host.reduced != 0) return MergedGroup(*this, host, guest, growth).check();
+  const auto fills_host = [&](const auto& member) {
+    return member.second.axes == axes_of(host.space) && member.second.access.mask.empty();
+  };
+  return std::ranges::all_of(growth.members, fills_host) ? std::nullopt
+                                                         : std::optional(kMisaligned);
 }
 
 }  // namespace polywell::scheduler

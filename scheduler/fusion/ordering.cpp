@@ -18,12 +18,20 @@ bool overwrites_safely(const Graph& graph, const Partition& partition, const Gro
     return flatten(read.index, shape) != written;
   };
   if (std::ranges::any_of(reads->second, reads_elsewhere)) return false;
-  // Only the thread that stores a row's or a column's result may read the old one.
-  const auto placement_of = [&](NodeId id) {
-    return group.members.contains(id) ? &group.members.at(id) : nullptr;
-  };
-  return placement.span == Span::Full || !escapes_span(graph, group.inside, placement_of,
-                                                       partition.sources, {input}, placement.span);
+  if (placement.axes == axes_of(group.space)) return true;
+  // Only the thread that stores a result for many points may read the old one.
+  std::set<NodeId> dependent = {input};
+  for (const NodeId id : group.inside) {
+    const auto is_dependent = [&](NodeId source) { return dependent.contains(source); };
+    if (std::ranges::none_of(partition.sources[id], is_dependent)) continue;
+    const auto user = group.members.find(id);
+    if (user != group.members.end() &&
+        (user->second.axes != placement.axes || user->second.over != 0)) {
+      return false;
+    }
+    dependent.insert(id);
+  }
+  return true;
 }
 
 class Orderer {

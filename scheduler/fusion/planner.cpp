@@ -11,15 +11,6 @@ namespace {
 
 using namespace ir;
 
-/// Of the groups that read a tensor, how many of the latest are offered each new reader. It keeps
-/// planning linear when one tensor feeds thousands of nodes.
-constexpr size_t kRecentReaders = 4;
-constexpr size_t kMaxLinks = 3;
-
-/// A node may be computed at this many indices, on average, before storing it is cheaper.
-constexpr int kMaxRepeats = 3;
-constexpr int kFreeRepeats = 32;
-
 class Planner {
  public:
   Planner(const Graph& graph, const Anchors& anchors, const MemoryOrder& order,
@@ -56,6 +47,17 @@ class Planner {
     std::vector<int> consumers;
   };
 
+  struct Merger {
+    std::optional<Group> finer_host;  ///< Where the guest reduces part of one of the host's axes.
+    Growth growth;
+  };
+
+  int64_t points_of(const Group& group) const {
+    int64_t points = 1;
+    for (const Expr& extent : group.space) points *= graph_.sizes.example(extent);
+    return points;
+  }
+
   int find(int slot) {
     while (slots_[slot].merged_into != slot) {
       slot = slots_[slot].merged_into = slots_[slots_[slot].merged_into].merged_into;
@@ -71,7 +73,6 @@ class Planner {
     Group group = builder_.start(id);
     if (graph_[id].as<Reduce>() != nullptr) {
       group.fastest_axis = order_.fastest_axis(graph_[id].operands[0]);
-      group.has_contiguous_rows = group.space[group.fastest_axis].reduced;
     }
     return group;
   }
@@ -149,7 +150,6 @@ class Planner {
     for (const auto& [source, accesses] : slots_[slot].group.reads) {
       const int64_t bytes = example_bytes(graph_, source);
       // A stored value is written and read; even a small one also costs a launch.
-      constexpr int64_t kLaunchBytes = 1 << 22;
       if (const auto producer = producer_of(source)) savings[*producer] += 2 * bytes + kLaunchBytes;
       const std::vector<int>& readers = readers_[source];
       for (size_t k = readers.size() - std::min(readers.size(), kRecentReaders); k < readers.size();
@@ -214,21 +214,26 @@ class Planner {
 
   std::vector<Overlay> overlays(const Group& host, const Group& guest) const {
     std::vector<Overlay> found;
-    const auto add = [&](Overlay overlay) {
-      if (std::ranges::count(found, overlay.axes, &Overlay::axes) == 0) {
-        found.push_back(std::move(overlay));
+    const auto add = [&](std::vector<Overlay> some) {
+      for (Overlay& overlay : some) {
+        if (std::ranges::count(found, overlay.axes, &Overlay::axes) == 0) {
+          found.push_back(std::move(overlay));
+        }
       }
     };
+    std::vector<AxisSet> regions = {axes_of(host.space)};
+    for (const auto& [id, placement] : host.members) {
+      const AxisSet region = placement.axes | placement.over;
+      if (std::ranges::count(regions, region) == 0) regions.push_back(region);
+    }
     for (const NodeId id : links(host, guest)) {
       const std::optional<Expr> in_host = position_in(host, id);
       const std::optional<Expr> in_guest = position_in(guest, id);
-      if (!in_host || !in_guest || found.size() == kMaxLinks) continue;
-      if (auto overlay = overlay_through(host.space, *in_host, guest.space, *in_guest,
-                                         product(graph_[id].shape), graph_.sizes)) {
-        add(*std::move(overlay));
-      }
+      if (!in_host || !in_guest || found.size() >= kMaxOverlays) continue;
+      add(overlay_through(host.space, *in_host, guest.space, *in_guest, product(graph_[id].shape),
+                          graph_.sizes, regions));
     }
-    for (Overlay& overlay : overlay_in_order(host.space, guest.space)) add(std::move(overlay));
+    add(overlay_in_order(host.space, host.reduced, guest.space, guest.reduced));
     return found;
   }
 
@@ -260,11 +265,53 @@ class Planner {
     return bytes;
   }
 
+  std::variant<Merger, Refusal> try_overlay(const Group& given, const Group& guest,
+                                            Overlay overlay) const {
+    Merger merger;
+    if (!keeps_axis_sets(given.space, guest, overlay)) {
+      const passes::Refinement refinement = passes::refine(given.space, overlay.axes);
+      for (Expr& axis : overlay.axes) axis = refinement.apply(axis);
+      if (!keeps_axis_sets(refinement.extents, guest, overlay)) return kMisaligned;
+      merger.finer_host = builder_.refined(given, refinement);
+    }
+    const Group& host = merger.finer_host ? *merger.finer_host : given;
+    auto outcome = builder_.try_merge(host, guest, &overlay, budget_for(host, guest));
+    if (const Refusal* refusal = std::get_if<Refusal>(&outcome)) return *refusal;
+    merger.growth = std::get<Growth>(std::move(outcome));
+    if (const std::optional<Refusal> refusal = rules_.check(host, guest, merger.growth)) {
+      return *refusal;
+    }
+    if (needs_new_producer(host, guest, merger.growth))
+      return "a third kernel has to run between them";
+    const int64_t worthwhile = std::min(largest_tensor(host), largest_tensor(guest)) / 4;
+    if (!reads_from(host, guest) && !reads_from(guest, host) &&
+        merger.growth.bytes_shared <= worthwhile) {
+      return "they share too little";
+    }
+    return merger;
+  }
+
+  /// The one that visits the least.
+  std::variant<Merger, Refusal> best_merger(const Group& host, const Group& guest) const {
+    std::variant<Merger, Refusal> best = kMisaligned;
+    for (Overlay& overlay : overlays(host, guest)) {
+      std::variant<Merger, Refusal> outcome = try_overlay(host, guest, std::move(overlay));
+      const Merger* known = std::get_if<Merger>(&best);
+      const Merger* found = std::get_if<Merger>(&outcome);
+      if (found == nullptr
+              ? known == nullptr && std::get<Refusal>(outcome) != kMisaligned
+              : known == nullptr || found->growth.visited.size() < known->growth.visited.size()) {
+        best = std::move(outcome);
+      }
+    }
+    return best;
+  }
+
   std::optional<Refusal> merge(int slot, int other) {
     const auto rank = [&](int k) {
       const Group& group = slots_[k].group;
-      return std::tuple(has_reduced_axes(group.space), group.has_contiguous_rows,
-                        group.visited.size());
+      return std::tuple(group.reduced != 0, points_of(group),
+                        contains(group.reduced, group.fastest_axis), group.visited.size());
     };
     const auto [into, from] =
         rank(slot) > rank(other) ? std::pair(slot, other) : std::pair(other, slot);
@@ -280,28 +327,11 @@ class Planner {
     }
     if (is_separated(into, from)) return "a third kernel has to run between them";
 
-    const bool is_dependent = reads_from(host, guest) || reads_from(guest, host);
-    const int64_t worthwhile = std::min(largest_tensor(host), largest_tensor(guest)) / 4;
-    Refusal refusal = "their iteration spaces do not line up";
-    std::optional<Growth> best;
-    for (const Overlay& overlay : overlays(host, guest)) {
-      auto outcome = builder_.try_merge(host, guest, &overlay, budget_for(host, guest));
-      Growth* growth = std::get_if<Growth>(&outcome);
-      const std::optional<Refusal> objection =
-          growth == nullptr ? std::get<Refusal>(outcome) : rules_.check(host, guest, *growth);
-      if (objection) {
-        refusal = *objection;
-      } else if (needs_new_producer(host, guest, *growth)) {
-        refusal = "a third kernel has to run between them";
-      } else if (!is_dependent && growth->bytes_shared <= worthwhile) {
-        refusal = "they share too little";
-      } else if (!best || growth->visited.size() < best->visited.size()) {
-        best = std::move(*growth);
-      }
-    }
-    if (!best) return refusal;
-
-    GroupBuilder::commit(host, guest, *std::move(best));
+    std::variant<Merger, Refusal> outcome = best_merger(host, guest);
+    if (const Refusal* refusal = std::get_if<Refusal>(&outcome)) return *refusal;
+    auto& [finer_host, growth] = std::get<Merger>(outcome);
+    if (finer_host) host = *std::move(finer_host);
+    GroupBuilder::commit(host, guest, std::move(growth));
     Slot& gone = slots_[from];
     gone.merged_into = into;
     gone.group = {};
@@ -317,8 +347,8 @@ class Planner {
   void recompute(int slot, int producer) {
     Group& host = slots_[slot].group;
     const Group& guest = slots_[producer].group;
-    if (!tuning_.fuse || has_reduced_axes(guest.space) || !reads_from(host, guest)) return;
-    const int64_t points = graph_.sizes.example(extent_of(host.space, Span::Full));
+    if (!tuning_.fuse || guest.reduced != 0 || !reads_from(host, guest)) return;
+    const int64_t points = points_of(host);
     for (const auto& [id, placement] : guest.members) {
       const auto read = host.reads.find(id);
       const int64_t accesses = read == host.reads.end() ? 0 : std::ssize(read->second);

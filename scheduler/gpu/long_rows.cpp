@@ -2,66 +2,65 @@
 
 #include <algorithm>
 
-#include "passes/lower/sweep_plan.h"
+#include "scheduler/gpu/row_blocks.h"
 
-namespace polywell::scheduler {
+namespace polywell::scheduler::gpu {
 namespace {
 
 using namespace ir;
 
-/// Four blocks of 256 threads, with 64 bytes in flight each, keep an SM's memory busy.
-constexpr int kStreamingBlocksPerSm = 4;
-
 /// The large loads that both the first sweep and a later one need.
-std::vector<int> loads_to_hold(const Problem& problem) {
-  const std::vector<passes::Sweep> sweeps = passes::plan_sweeps(problem.nest());
+std::vector<int> loads_to_keep(const Problem& problem) {
   std::vector<int> loads = problem.full_loads();
   std::erase_if(loads, [&](int load) {
-    const auto needs = [&](const passes::Sweep& sweep) {
-      return std::ranges::binary_search(sweep.loads, load);
+    const auto needs = [&](const std::vector<int>& sweep) {
+      return std::ranges::binary_search(sweep, load);
     };
-    return !needs(sweeps[0]) || std::ranges::count_if(sweeps, needs) == 1;
+    return !needs(problem.sweeps()[0]) || std::ranges::count_if(problem.sweeps(), needs) == 1;
   });
   return loads;
 }
 
 class LongRows {
  public:
-  LongRows(Problem& problem, const Dimension& kept, Dimension reduced, bool is_outer)
-      : problem_(problem),
-        target_(problem.target),
-        tuning_(problem.tuning),
-        sizes_(problem.sizes()),
-        kept_(kept),
+  LongRows(Draft& draft, Layout kept, Dimension reduced, bool is_outer)
+      : draft_(draft),
+        target_(draft->target),
+        tuning_(draft->tuning),
+        sizes_(draft.sizes),
+        kept_(std::move(kept)),
         reduced_(std::move(reduced)),
         is_outer_(is_outer),
-        tiles_(kept.extent(Level::Grid)),
-        lanes_(kept.count(Level::Vector) * reduced_.count(Level::Vector)),
-        reused_(loads_to_hold(problem)),
+        tiles_(kept_.extent(Level::Grid)),
+        lanes_(kept_.count(Level::Vector) * reduced_.count(Level::Vector)),
+        reused_(loads_to_keep(draft.problem())),
         column_bytes_(
-            int64_t{problem.bytes_per_element(reused_.empty() ? problem.full_loads() : reused_)} *
-            kept.tile()),
-        row_bytes_(problem.example(problem.padded_extent(reduced_)) * column_bytes_) {}
+            int64_t{draft->bytes_per_element(reused_.empty() ? draft->full_loads() : reused_)} *
+            kept_.count(Level::Vector) * kept_.count(Level::Thread)),
+        row_bytes_(draft.example(draft.padded_extent(reduced_)) * column_bytes_) {}
 
   Schedule choose() {
-    if (problem_.sweeps() == 1) {
+    if (!draft_->has_several_sweeps()) {
       stream();
     } else if (const int cluster = choose_cluster(); needs_grid(cluster)) {
       spread_over_grid();
     } else {
       spread_over_cluster(cluster);
     }
-    schedule_.layout.dimensions =
-        is_outer_ ? std::vector{kept_, reduced_} : std::vector{reduced_, kept_};
+    schedule_.layouts = {is_outer_ ? joined(kept_.dimensions, {reduced_})
+                                   : joined({reduced_}, kept_.dimensions)};
     return std::move(schedule_);
   }
 
  private:
+  /// Blocks meet only outside of all loops.
+  bool may_share_rows() const { return kept_.extent(Level::Serial) == 1; }
+
   int most_unroll() const {
     const int vectors = tuning_.unroll * (lanes_ == 1 ? 2 : 1);
-    const int loads = std::max<int>(problem_.full_loads().size(), 1);
+    const int loads = std::max<int>(draft_->full_loads().size(), 1);
     return std::max(
-        problem_.element_budget(std::max(vectors / ((loads + 1) / 2), 1) * lanes_) / lanes_, 1);
+        draft_->element_budget(std::max(vectors / ((loads + 1) / 2), 1) * lanes_) / lanes_, 1);
   }
 
   int threads_along(int block_threads) const {
@@ -69,7 +68,7 @@ class LongRows {
                     1);
   }
 
-  Expr steps() const { return ir::ceil_div(problem_.padded_extent(reduced_), reduced_.tile()); }
+  Expr steps() const { return ir::ceil_div(draft_.padded_extent(reduced_), reduced_.tile()); }
 
   void stream() {
     reduced_.then(Level::Thread, threads_along(2 * tuning_.threads))
@@ -78,14 +77,15 @@ class LongRows {
     const int64_t steps_per_block =
         ceil_div(int64_t{4} * tuning_.least_block_bytes, reduced_.tile() * column_bytes_);
     Expr blocks = 1;
-    if (!sizes_.prefer_at_most(steps(), steps_per_block, "a row is too short to share") &&
+    if (may_share_rows() &&
+        !sizes_.prefer_at_most(steps(), steps_per_block, "a row is too short to share") &&
         sizes_.prefer_at_most(tiles_, wanted / 2, "rows are few")) {
       sizes_.at_most(tiles_, wanted, "rows are few enough to share among blocks");
-      blocks = problem_.named("blocks_per_row",
-                              min(ir::ceil_div(steps(), steps_per_block), wanted / tiles_));
+      blocks = draft_.named("blocks_per_row",
+                            min(ir::ceil_div(steps(), steps_per_block), wanted / tiles_));
     }
     reduced_.then(Level::Grid, blocks)
-        .then(Level::Serial, problem_.named("steps", ir::ceil_div(steps(), blocks)));
+        .then(Level::Serial, draft_.named("steps", ir::ceil_div(steps(), blocks)));
     schedule_.strategy = blocks != 1 ? "grid_reduction"
                          : is_outer_ ? "outer_reduction"
                                      : "inner_reduction";
@@ -93,15 +93,15 @@ class LongRows {
 
   /// Shared memory that is left for rows once the exchanges have theirs.
   int64_t room(int block_threads) const {
-    const LoopNest& nest = problem_.nest();
     int64_t state_bytes = 0;
-    for (const int id : live_values(nest)) {
-      // A part that nothing reads is exchanged all the same.
-      if (nest[id].kind == LoopNest::Value::Kind::Reduce) {
-        state_bytes += size_of(nest[id].dtype) * (nest[id].fold >= Fold::ArgMax ? 2 : 1);
+    for (const int id : draft_->reductions_over(draft_->roles.columns | draft_->roles.crossed)) {
+      const LoopNest::Value& value = draft_->nest()[id];
+      for (const Monoid::Part& part : value.as<Reduction>()->monoid->parts) {
+        state_bytes += size_of(part.kind == Monoid::Part::Kind::Position ? i64 : value.dtype);
       }
     }
-    constexpr int kWarp = 32;
+    state_bytes *= draft_->points(draft_->roles.unrolled);
+    constexpr int kWarp = Target::kWarp;
     const int slots = block_threads / std::max(kWarp / kept_.count(Level::Thread), 1);
     const int64_t one_exchange =
         state_bytes * (std::max(slots * kept_.count(Level::Vector), kWarp));
@@ -110,7 +110,7 @@ class LongRows {
 
   int choose_cluster() const {
     int cluster = 1;
-    const int64_t tiles = problem_.example(tiles_);
+    const int64_t tiles = draft_.example(tiles_);
     while (cluster < target_.max_cluster &&
            (row_bytes_ / cluster > tuning_.held_bytes ||
             (tiles * cluster < target_.processors &&
@@ -122,9 +122,10 @@ class LongRows {
 
   bool needs_grid(int cluster) const {
     const int64_t share = row_bytes_ / cluster;
-    const bool leaves_sms_idle = 2 * problem_.example(tiles_) * cluster <= target_.processors &&
+    const bool leaves_sms_idle = 2 * draft_.example(tiles_) * cluster <= target_.processors &&
                                  share >= int64_t{4} * tuning_.least_block_bytes;
-    return target_.cooperative && (leaves_sms_idle || share > room(2 * tuning_.threads)) &&
+    return target_.cooperative && may_share_rows() &&
+           (leaves_sms_idle || share > room(2 * tuning_.threads)) &&
            sizes_.prefer_at_most(tiles_, target_.processors / 2, "rows are few");
   }
 
@@ -148,23 +149,23 @@ class LongRows {
     const std::optional<int> unroll = unroll_to_hold(example_blocks, block_threads);
     reduced_.then(Level::Unroll, unroll.value_or(most_unroll()));
     const Expr blocks = count_blocks();
-    const Expr iterations = problem_.named("steps", ir::ceil_div(steps(), blocks));
+    const Expr iterations = draft_.named("steps", ir::ceil_div(steps(), blocks));
     reduced_.then(level, blocks).then(Level::Serial, iterations);
     if (!unroll) {
       const int64_t holdable = room(block_threads) / (reduced_.tile() * column_bytes_) *
                                reduced_.tile() * example_blocks;
-      const int64_t length = problem_.example(problem_.extent(reduced_));
-      sizes_.prefer_at_most(problem_.padded_extent(reduced_),
+      const int64_t length = draft_.example(draft_.extent(reduced_));
+      sizes_.prefer_at_most(draft_.padded_extent(reduced_),
                             holdable < length ? std::max(holdable, length / 2) : length / 2,
                             "a row is too long to hold");
       return false;
     }
-    const int64_t held = problem_.example(iterations);
+    const int64_t held = draft_.example(iterations);
     sizes_.at_most(iterations, held, "a row fits in shared memory");
     sizes_.prefer_at_most(iterations, held / 2, "a row fills its shared memory");
     if (iterations != 1) {
-      schedule_.held = reused_;
-      schedule_.held_iterations = static_cast<int>(held);
+      schedule_.stages = {
+          {.values = reused_, .home = Home::Shared, .depth = static_cast<int>(held)}};
     }
     return true;
   }
@@ -183,16 +184,16 @@ class LongRows {
     sizes_.at_most(tiles_, target_.processors, "every block of a cooperative launch is resident");
     const Expr most = target_.processors / tiles_;
     const bool is_held = finish(
-        Level::Grid, [&] { return problem_.named("blocks_per_row", min(most, steps())); },
-        problem_.example(most));
+        Level::Grid, [&] { return draft_.named("blocks_per_row", min(most, steps())); },
+        draft_.example(most));
     schedule_.strategy = is_held ? "grid_persistent" : "grid_streaming";
   }
 
-  Problem& problem_;
+  Draft& draft_;
   const Target& target_;
   const Tuning& tuning_;
   Sizes& sizes_;
-  const Dimension& kept_;
+  Layout kept_;
   Dimension reduced_;
   bool is_outer_;
   Expr tiles_;
@@ -205,16 +206,16 @@ class LongRows {
 
 }  // namespace
 
-bool rows_need_sharing(const Problem& problem, const Expr& row_bytes, const Expr& blocks) {
-  return problem.sizes().prefer_at_most(int64_t{4} * problem.tuning.least_block_bytes, row_bytes,
-                                        "rows are long") &&
-         problem.sizes().prefer_at_most(blocks, problem.target.processors / 2, "rows are few");
+bool rows_need_sharing(Draft& draft, const Expr& row_bytes, const Expr& blocks) {
+  return draft.sizes.prefer_at_most(int64_t{4} * draft->tuning.least_block_bytes, row_bytes,
+                                    "rows are long") &&
+         draft.sizes.prefer_at_most(blocks, draft->target.processors / 2, "rows are few");
 }
 
-Schedule schedule_long_rows(Problem& problem, const Dimension& kept, Dimension reduced,
-                            bool is_outer) {
-  problem.use_online_forms();
-  return LongRows(problem, kept, std::move(reduced), is_outer).choose();
+Candidate long_rows(Draft draft, std::vector<Dimension> rows, Dimension reduced, bool is_outer) {
+  draft.use_online_forms();
+  spread_over_blocks(draft, rows, false);
+  return draft.finish(LongRows(draft, {std::move(rows)}, std::move(reduced), is_outer).choose());
 }
 
-}  // namespace polywell::scheduler
+}  // namespace polywell::scheduler::gpu

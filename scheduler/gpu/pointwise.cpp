@@ -1,25 +1,25 @@
 #include <algorithm>
 
-#include "scheduler/strategies.h"
+#include "scheduler/gpu/strategies.h"
 
-namespace polywell::scheduler {
+namespace polywell::scheduler::gpu {
 namespace {
 
 using namespace ir;
 
 /// The outer axis along which the most loaded bytes stay the same, so that a thread that takes
 /// several steps along it loads them once.
-std::optional<int> axis_of_reuse(const Problem& problem, const std::vector<int>& axes) {
+std::optional<int> axis_of_reuse(const Draft& draft, const std::vector<int>& axes) {
   std::optional<int> best;
   int most = 0;
   for (size_t k = 0; k + 1 < axes.size(); ++k) {
     int bytes = 0;
-    for (const Transfer& transfer : problem.transfers()) {
-      if ((transfer.axes >> axes.back() & 1) != 0 && (transfer.axes >> axes[k] & 1) == 0) {
+    for (const Transfer& transfer : draft->transfers()) {
+      if (contains(transfer.axes, axes.back()) && !contains(transfer.axes, axes[k])) {
         bytes += transfer.element_bytes;
       }
     }
-    if (bytes > 0 && bytes >= most && problem.example(problem.nest().axes[axes[k]].extent) >= 4) {
+    if (bytes > 0 && bytes >= most && draft.example(draft->nest().extents[axes[k]]) >= 4) {
       std::tie(best, most) = std::pair(axes[k], bytes);
     }
   }
@@ -28,62 +28,57 @@ std::optional<int> axis_of_reuse(const Problem& problem, const std::vector<int>&
 
 /// The most threads, of at least a cache line's worth, that leave few idle at the end of `vectors`.
 std::optional<int> threads_that_fit(int64_t vectors, int most) {
-  constexpr int kLeast = 8;
-  for (int threads = most; threads >= kLeast; threads /= 2) {
+  for (int threads = most; threads >= kLeastThreadsAcross; threads /= 2) {
     if (ceil_div(vectors, threads) * threads * 8 <= vectors * 9) return threads;
   }
   return std::nullopt;
 }
 
-int choose_unroll(const Problem& problem, const Expr& elements, int lanes, bool any_extent,
-                  bool reuses) {
+int choose_unroll(Draft& draft, const Expr& elements, int lanes, bool any_extent, bool reuses) {
   int loaded = 0;
-  for (const Transfer& transfer : problem.major_transfers()) {
+  for (const Transfer& transfer : draft->major_transfers()) {
     loaded += transfer.is_store ? 0 : transfer.element_bytes;
   }
   if (reuses) loaded /= 3;  // Each further copy also saves the loads that it shares.
-  const int wanted_bytes = problem.tuning.unroll * problem.target.vector_bytes;
-  const int most = problem.tuning.unroll * (lanes == 1 ? 2 : 1);
+  const int wanted_bytes = draft->tuning.unroll * draft->target.vector_bytes;
+  const int most = draft->tuning.unroll * (lanes == 1 ? 2 : 1);
   int unroll = std::clamp(wanted_bytes / (lanes * std::max(loaded, 1)), 1, most);
-  unroll = std::max(problem.element_budget(unroll * lanes) / lanes, 1);
-  if (any_extent || unroll == 1 || problem.sizes().varies(elements)) return unroll;
-  const int64_t fills_machine =
-      int64_t{4} * problem.target.processors * problem.tuning.threads * lanes * unroll;
-  return problem.sizes().prefer_at_most(fills_machine, elements, "unrolled blocks fill the GPU")
+  unroll = std::max(draft->element_budget(unroll * lanes) / lanes, 1);
+  if (any_extent || unroll == 1 || draft.sizes.varies(elements)) return unroll;
+  const int64_t fills_machine = int64_t{kStreamingBlocksPerSm} * draft->target.processors *
+                                draft->tuning.threads * lanes * unroll;
+  return draft.sizes.prefer_at_most(fills_machine, elements, "unrolled blocks fill the GPU")
              ? unroll
              : 1;
 }
 
 }  // namespace
 
-Schedule schedule_pointwise(const Problem& problem, bool any_extent) {
-  const int threads = problem.tuning.threads;
-  const std::vector<Transfer> major = problem.major_transfers();
-  Dimension inner = problem.dimension(Span::Full);
+Candidate pointwise(Draft draft, bool any_extent) {
+  const int threads = draft->tuning.threads;
+  const std::vector<Transfer> major = draft->major_transfers();
+  Dimension inner = draft->dimension(draft->roles.rows);
   const int lanes =
-      any_extent ? problem.widest_vector(inner, major) : problem.choose_vector(inner, major);
-  const std::optional<int> reused = axis_of_reuse(problem, inner.axes);
+      any_extent ? draft.widest_vector(inner, major) : draft.choose_vector(inner, major);
+  const std::optional<int> reused = axis_of_reuse(draft, inner.axes);
   const int unroll =
-      choose_unroll(problem, problem.extent(inner), lanes, any_extent, reused.has_value());
-  Schedule schedule{"pointwise"};
+      choose_unroll(draft, draft.extent(inner), lanes, any_extent, reused.has_value());
 
   if (reused && unroll > 1) {
     Dimension across = inner;
     std::erase(across.axes, *reused);
-    const std::optional<Expr> vectors = exact_quotient(problem.extent(across), lanes);
+    const std::optional<Expr> vectors = exact_quotient(draft.extent(across), lanes);
     const std::optional<int> width =
-        vectors ? threads_that_fit(problem.example(*vectors), threads) : std::nullopt;
-    if (width && problem.widest_vector(across, major) >= lanes) {
+        vectors ? threads_that_fit(draft.example(*vectors), threads) : std::nullopt;
+    if (width && draft.widest_vector(across, major) >= lanes) {
       Dimension down{{*reused}};
       across.then(Level::Vector, lanes).then(Level::Thread, *width);
       down.then(Level::Thread, threads / *width).then(Level::Unroll, unroll);
-      schedule.layout.dimensions = {problem.with_grid(across), problem.with_grid(down)};
-      return schedule;
+      return draft.finish({"pointwise", {{{draft.with_grid(across), draft.with_grid(down)}}}});
     }
   }
   inner.then(Level::Vector, lanes).then(Level::Thread, threads).then(Level::Unroll, unroll);
-  schedule.layout.dimensions = {problem.with_grid(inner)};
-  return schedule;
+  return draft.finish({"pointwise", {{{draft.with_grid(inner)}}}});
 }
 
-}  // namespace polywell::scheduler
+}  // namespace polywell::scheduler::gpu

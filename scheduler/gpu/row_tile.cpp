@@ -3,30 +3,29 @@
 #include <algorithm>
 #include <cmath>
 
-namespace polywell::scheduler {
+namespace polywell::scheduler::gpu {
 
 using namespace ir;
 
-bool cover_with_one_tile(const Problem& problem, Dimension& row, RowBudget budget) {
-  constexpr int kWarp = 32;
-  constexpr int kLineBytes = 128;
-  constexpr int kMostCopies = 16;
+bool cover_with_one_tile(Draft& draft, Dimension& row, RowBudget budget) {
+  constexpr int kWarp = Target::kWarp;
   constexpr std::string_view kReason = "a row fits the registers of one block";
-  Sizes& sizes = problem.sizes();
+  Sizes& sizes = draft.sizes;
   const int lanes = row.count(Level::Vector);
-  const Expr extent = problem.padded_extent(row);
+  const Expr extent = draft.padded_extent(row);
   const int most_copies = std::clamp(budget.elements / lanes, 1, kMostCopies);
   if (!sizes.prefer_at_most(extent, int64_t{budget.threads} * most_copies * lanes, kReason)) {
     return false;
   }
 
-  const int64_t vectors = std::min(problem.room_for(ir::ceil_div(extent, lanes)),
-                                   int64_t{budget.threads} * most_copies);
-  const int whole_lines = std::min(kLineBytes / (lanes * problem.lead().element_bytes), kWarp);
+  const int64_t vectors =
+      std::min(draft.room_for(ir::ceil_div(extent, lanes)), int64_t{budget.threads} * most_copies);
+  const int whole_lines =
+      std::min(draft->target.line_bytes / (lanes * draft->lead().element_bytes), kWarp);
   int best_threads = budget.threads;
   double least_cost = HUGE_VAL;
-  for (int threads = power_of_two(vectors, 1, whole_lines); threads <= budget.threads;
-       threads *= 2) {
+  for (int threads = power_of_two(vectors, 1, std::min(whole_lines, budget.threads));
+       threads <= budget.threads; threads *= 2) {
     const int64_t copies = ceil_div(vectors, threads);
     // Idle lanes count in full; a barrier, or a doubling away from the best unrolling, as a tenth.
     const double cost =
@@ -38,7 +37,7 @@ bool cover_with_one_tile(const Problem& problem, Dimension& row, RowBudget budge
   }
   row.then(Level::Thread, best_threads).then(Level::Unroll, ceil_div(vectors, best_threads));
 
-  const bool is_full = problem.example(extent) == row.tile() && row.shift == 0;
+  const bool is_full = draft.example(extent) == row.tile() && row.shift == 0;
   if (!is_full || !sizes.prefer_pinned(extent, "a row fills its tile exactly")) {
     sizes.at_most(extent, row.tile(), kReason);
     sizes.prefer_at_most(extent, row.tile() / 2, "a row fills most of its tile");
@@ -46,4 +45,4 @@ bool cover_with_one_tile(const Problem& problem, Dimension& row, RowBudget budge
   return true;
 }
 
-}  // namespace polywell::scheduler
+}  // namespace polywell::scheduler::gpu

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "scheduler/problem.h"
+#include "scheduler/draft.h"
 
-namespace polywell::scheduler {
+namespace polywell::scheduler::gpu {
 
 struct RowBudget {
   int elements;  ///< The most for one thread.
@@ -12,6 +12,6 @@ struct RowBudget {
 
 /// Gives a dimension, which has its Vector digit, the Thread and Unroll digits that cover all of it
 /// with the least waste, and assumes that it stays so short. False if the budget does not allow it.
-bool cover_with_one_tile(const Problem& problem, ir::Dimension& row, RowBudget budget);
+bool cover_with_one_tile(Draft& draft, ir::Dimension& row, RowBudget budget);
 
-}  // namespace polywell::scheduler
+}  // namespace polywell::scheduler::gpu

@@ -1,33 +1,30 @@
 #include <algorithm>
 
 #include "scheduler/gpu/long_rows.h"
+#include "scheduler/gpu/row_blocks.h"
 #include "scheduler/gpu/row_tile.h"
-#include "scheduler/strategies.h"
+#include "scheduler/gpu/strategies.h"
 
-namespace polywell::scheduler {
+namespace polywell::scheduler::gpu {
 namespace {
 
 using namespace ir;
 
 /// Rows of an odd width start anywhere. Starting each a little early keeps whole, aligned vectors.
-void vectorize_row(const Problem& problem, Dimension& row) {
-  constexpr int kLeastVectors = 32;
-  const std::vector<Transfer> major = problem.major_transfers();
-  const int full = problem.full_vector(major);
-  int lanes = problem.choose_vector(row, major);
-  if (2 * lanes < full && problem.lead().gathered_axes == 0 &&
-      problem.sizes().prefer_at_most(kLeastVectors * full, problem.extent(row),
-                                     "rows are worth shifting")) {
+void vectorize_row(Draft& draft, Dimension& row) {
+  const std::vector<Transfer> major = draft->major_transfers();
+  const int full = draft->full_vector(major);
+  int lanes = draft.choose_vector(row, major);
+  const Transfer& lead = draft->lead();
+  const bool is_gathered = !lead.is_store && !draft->nest()[lead.id].operands.empty();
+  if (2 * lanes < full && !is_gathered && draft->roles.unrolled == 0 &&
+      draft.sizes.prefer_at_most(kLeastShiftedVectors * full, draft.extent(row),
+                                 "rows are worth shifting")) {
+    Index row_start = identity_index(draft->nest().extents);
+    for (const int axis : row.axes) row_start[axis] = 0;
     Dimension shifted = row;
-    shifted.shift = substitute(problem.sizes().resolve(problem.lead().offset),
-                               [&](const Atom& variable) -> std::optional<Expr> {
-                                 const bool is_column =
-                                     variable.kind == Atom::Kind::Axis &&
-                                     std::ranges::count(row.axes, variable.number) > 0;
-                                 return is_column ? std::optional<Expr>(0) : std::nullopt;
-                               }) %
-                    full;
-    if (problem.widest_vector(shifted, major) == full) {
+    shifted.shift = draft.sizes.resolve(substitute_axes(lead.offset, row_start)) % full;
+    if (draft.widest_vector(shifted, major) == full) {
       std::tie(row, lanes) = std::pair(shifted, full);
     }
   }
@@ -41,37 +38,83 @@ RowBudget budget_of(const Problem& problem, int lanes) {
   const int elements =
       tuning.row_elements / power_of_two(ceil_div(bytes, 8), lanes == 1 ? 2 : 1, 8);
   const int unroll = tuning.unroll * (lanes == 1 ? 2 : 1);
-  if (problem.sweeps() > 1) {
+  if (problem.has_several_sweeps()) {
     return {problem.element_budget(elements), unroll, tuning.max_row_threads};
   }
   return {problem.element_budget(std::min(elements, unroll * lanes)), unroll,
           std::min(2 * tuning.threads, tuning.max_row_threads)};
 }
 
-}  // namespace
-
-Schedule schedule_rows(Problem& problem) {
-  Dimension row = problem.dimension(Span::Column);
-  Dimension rows = problem.dimension(Span::Row);
-  vectorize_row(problem, row);
-  const int lanes = row.count(Level::Vector);
-  const int bytes = problem.bytes_per_element(problem.full_loads());
-  const RowBudget budget = budget_of(problem, lanes);
-  if (rows_need_sharing(problem, problem.extent(row) * bytes, problem.extent(rows)) ||
-      !cover_with_one_tile(problem, row, budget)) {
-    return schedule_long_rows(problem, problem.with_grid(rows), row, false);
-  }
-
-  rows.then(Level::Thread, std::max(problem.tuning.threads / row.count(Level::Thread), 1));
-  // Short rows go several to a thread, where there are enough of them.
-  const int repeats = std::min(budget.unroll, budget.elements / lanes) / row.count(Level::Unroll);
-  const int64_t fills_machine = int64_t{4} * problem.target.processors * rows.tile() * repeats;
-  if (repeats > 1 &&
-      problem.sizes().prefer_at_most(fills_machine, problem.extent(rows), "rows fill the GPU")) {
-    rows.then(Level::Unroll, repeats);
-  }
-  return {problem.sweeps() > 1 ? "persistent_row" : "inner_reduction",
-          {{row, problem.with_grid(rows)}}};
+std::string name_of(const Problem& problem) {
+  return problem.has_several_sweeps() ? "persistent_row" : "inner_reduction";
 }
 
-}  // namespace polywell::scheduler
+}  // namespace
+
+Candidate rows(Draft draft) {
+  Dimension row = draft->dimension(draft->roles.columns);
+  std::vector<Dimension> kept = draft->row_dimensions();
+  vectorize_row(draft, row);
+  const int lanes = row.count(Level::Vector);
+  const int bytes = draft->bytes_per_element(draft->full_loads());
+  const RowBudget budget = budget_of(draft.problem(), lanes);
+  const Expr count = draft.extent(draft->dimension(draft->roles.rows));
+  if (rows_need_sharing(draft, draft.extent(row) * bytes, count) ||
+      !cover_with_one_tile(draft, row, budget)) {
+    return long_rows(std::move(draft), std::move(kept), row, false);
+  }
+
+  const int together = std::max(draft->tuning.threads / row.count(Level::Thread), 1);
+  add_threads(draft, kept, together);
+  // Short rows go several to a thread, where there are enough of them.
+  const int repeats = std::min(budget.unroll, budget.elements / lanes) / row.count(Level::Unroll);
+  const int64_t fills_machine =
+      int64_t{kStreamingBlocksPerSm} * draft->target.processors * together * repeats;
+  if (repeats > 1 && draft.sizes.prefer_at_most(fills_machine, count, "rows fill the GPU")) {
+    Dimension& longest = draft.example(draft.tiles(kept[0])) >= repeats ? kept[0] : kept.back();
+    longest.then(Level::Unroll, repeats);
+  }
+  spread_over_blocks(draft, kept, true);
+  return draft.finish({name_of(draft.problem()), {joined({row}, kept)}});
+}
+
+std::optional<Candidate> transposed_rows(Draft draft, const Sides& sides) {
+  const Roles& roles = draft->roles;
+  if (draft->target.is_cpu() || !contains(roles.columns, sides.main.axis) ||
+      !contains(roles.rows, sides.other.axis)) {
+    return std::nullopt;
+  }
+  Dimension row = draft->dimension(roles.columns);
+  Dimension kept{draft->order_axes(roles.rows, sides.other.transfers[0])};
+  Dimension turned_row = row;
+  Dimension turned_kept = kept;
+  const int lanes = draft.choose_vector(row, sides.main.transfers);
+  row.then(Level::Vector, lanes);
+  RowBudget budget = budget_of(draft.problem(), lanes);
+  budget.elements = draft->element_budget(draft->tuning.row_elements);
+
+  // The rows of a block fill two sectors of the other side if they can, and else one.
+  const int sector = Target::kSectorBytes / sides.other.narrowest();
+  int height = 2 * sector;
+  for (; height >= sector; height /= 2) {
+    budget.threads = draft->tuning.max_row_threads / height;
+    if (budget.threads > 0 && cover_with_one_tile(draft, row, budget)) break;
+  }
+  if (height < sector) return std::nullopt;
+  height = std::max(height, draft->tuning.threads / row.count(Level::Thread));
+  kept.then(Level::Thread, height);
+
+  const int turned_lanes =
+      std::min({draft.choose_vector(turned_kept, sides.other.transfers), lanes, height});
+  turned_kept.then(Level::Vector, turned_lanes).then(Level::Thread, height / turned_lanes);
+  turned_row.then(Level::Thread, row.count(Level::Thread) * turned_lanes);
+  turned_row.then(Level::Unroll, row.tile() / turned_row.tile());
+  Schedule schedule{name_of(draft.problem()), {{{row, draft.with_grid(kept)}}}};
+  if (!stage_other_side(draft.problem(), schedule, sides.other,
+                        {{draft.with_grid(turned_kept), turned_row}})) {
+    return std::nullopt;
+  }
+  return draft.finish(std::move(schedule));
+}
+
+}  // namespace polywell::scheduler::gpu

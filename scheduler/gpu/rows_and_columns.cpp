@@ -1,61 +1,92 @@
 #include <algorithm>
 
+#include "scheduler/gpu/row_blocks.h"
 #include "scheduler/gpu/row_tile.h"
-#include "scheduler/strategies.h"
-#include "support/error.h"
+#include "scheduler/gpu/strategies.h"
 
-namespace polywell::scheduler {
+namespace polywell::scheduler::gpu {
 namespace {
 
 using namespace ir;
 
-/// One such block to an SM has 128 registers a thread, and writes the fewest partial columns.
-constexpr int kThreads = 512;
-constexpr int kElementsPerThread = 16;
+/// The same blocks, each with a cache line of f32 columns, and most of their threads to share out
+/// the shares.
+Layout layout_to_collect(Draft& draft, const Dimension& row, std::vector<Dimension> kept) {
+  const int line = draft->target.line_bytes / size_of(f32);
+  const int lanes = std::min(row.count(Level::Vector), draft->target.vector_bytes / size_of(f32));
+  const Expr blocks = kept[0].extent(Level::Grid);
+  Dimension columns{row.axes};
+  columns.then(Level::Vector, lanes);
+  columns.then(Level::Thread, power_of_two(draft.example(draft.tiles(columns)), 1, line / lanes));
+  const Expr steps = draft.named("column_steps", ir::ceil_div(draft.tiles(columns), blocks));
+  columns.then(Level::Grid, blocks).then(Level::Serial, steps);
 
-Layout finish_layout(const Problem& problem, Dimension columns, int lanes, const Expr& blocks) {
-  // A cache line of f32 across, so that the columns spread over many blocks.
-  constexpr int kColumnsPerBlock = 32;
-  lanes = std::min(lanes, 4);
-  const int across = power_of_two(ceil_div(problem.example(problem.extent(columns)), lanes), 1,
-                                  kColumnsPerBlock / lanes);
-  columns.reduced = false;
-  columns.digits.clear();
-  columns.then(Level::Vector, lanes).then(Level::Thread, across).then(Level::Grid, blocks);
-  columns.then(
-      Level::Serial,
-      problem.named("column_steps",
-                    ir::ceil_div(ir::ceil_div(problem.extent(columns), columns.tile()), blocks)));
-  Dimension down{.reduced = true};
-  down.then(Level::Thread, kThreads / across)
-      .then(Level::Unroll, ceil_div(problem.target.processors, kThreads / across));
-  return {{columns, down}};
+  Layout layout{{columns}};
+  if (kept.size() > 1) {
+    Dimension& others = layout.dimensions.emplace_back(Dimension{kept[1].axes});
+    others.then(Level::Serial, kept[1].tile()).then(Level::Grid, kept[1].extent(Level::Grid));
+  }
+  layout.dimensions.emplace_back().then(Level::Thread,
+                                        kColumnThreads / columns.count(Level::Thread));
+  return layout;
+}
+
+/// The loads that change from step to step and wait for nothing.
+std::vector<int> loads_to_pipeline(const Problem& problem) {
+  std::vector<int> loads;
+  for (const Transfer& transfer : problem.transfers()) {
+    const auto needs_it = [&](const std::vector<int>& sweep) {
+      return std::ranges::binary_search(sweep, transfer.id);
+    };
+    if (!transfer.is_store && (transfer.axes & problem.roles.crossed) != 0 &&
+        problem.nest()[transfer.id].operands.empty() &&
+        std::ranges::any_of(problem.sweeps(), needs_it)) {
+      loads.push_back(transfer.id);
+    }
+  }
+  return loads;
 }
 
 }  // namespace
 
-Schedule schedule_rows_and_columns(const Problem& problem) {
-  Dimension row = problem.dimension(Span::Column);
-  Dimension rows = problem.dimension(Span::Row);
-  const int lanes = problem.choose_vector(row, problem.major_transfers());
+std::optional<Candidate> rows_and_columns(Draft draft) {
+  Sizes& sizes = draft.sizes;
+  const int processors = draft->target.processors;
+  Dimension row = draft->dimension(draft->roles.columns);
+  const int lanes = draft.choose_vector(row, draft->major_transfers());
   row.then(Level::Vector, lanes);
   const int unroll = lanes == 1 ? 4 : 2;
-  ensure(cover_with_one_tile(problem, row, {kElementsPerThread, unroll, kThreads}),
-         "the planner fused more columns than a block can hold");
+  if (!cover_with_one_tile(draft, row, {kColumnsPerThread, unroll, kColumnThreads})) return {};
 
-  rows.then(Level::Thread, kThreads / row.count(Level::Thread));
-  if (problem.tuning.prefetch) {
-    rows.then(Level::Unroll, std::max(unroll / row.count(Level::Unroll), 1));
+  std::vector<Dimension> kept = draft->row_dimensions();
+  add_threads(draft, kept, kColumnThreads / row.count(Level::Thread));
+  Dimension& crossed = kept[0];
+  if (draft->tuning.pipelines) {
+    crossed.then(Level::Unroll, std::max(unroll / row.count(Level::Unroll), 1));
   }
-  const Expr steps = ir::ceil_div(problem.extent(rows), rows.tile());
-  const Expr blocks = problem.named("blocks", min(steps, problem.target.processors));
-  rows.then(Level::Grid, blocks)
-      .then(Level::Serial, problem.named("row_steps", ir::ceil_div(steps, blocks)));
+  if (kept.size() > 1) kept[1] = draft.with_grid(kept[1]);
+  const Expr others = kept.size() > 1 ? kept[1].extent(Level::Grid) : 1;
+  const Expr steps = draft.tiles(crossed);
+  Expr blocks = 1;
+  if (sizes.prefer_at_most(others, processors / 2, "the rows that are not crossed are few")) {
+    sizes.at_most(others, processors, "each SM has one block");
+    blocks = draft.named("blocks", min(steps, processors / others));
+  }
+  crossed.then(Level::Grid, blocks)
+      .then(Level::Serial, draft.named("row_steps", ir::ceil_div(steps, blocks)));
 
-  Schedule schedule{"row_and_column", {{row, rows}}};
-  schedule.prefetch = problem.tuning.prefetch && rows.extent(Level::Serial) != 1;
-  schedule.column_finish = finish_layout(problem, row, lanes, blocks);
-  return schedule;
+  Schedule schedule{
+      .strategy = "row_and_column", .layouts = {joined({row}, kept)}, .has_sm_to_itself = true};
+  if (draft->tuning.pipelines && crossed.extent(Level::Serial) != 1) {
+    schedule.stages.push_back({.values = loads_to_pipeline(draft.problem()), .depth = 2});
+  }
+  // The last block to arrive merges a few shares sooner than all could wait for each other.
+  if (blocks != 1 && sizes.prefer_at_most(others * kSharesForOneBlock, processors - 1,
+                                          "the columns have many shares")) {
+    finish_in_second_phase(draft.problem(), schedule, draft->roles.crossed,
+                           layout_to_collect(draft, row, kept));
+  }
+  return draft.finish(std::move(schedule));
 }
 
-}  // namespace polywell::scheduler
+}  // namespace polywell::scheduler::gpu

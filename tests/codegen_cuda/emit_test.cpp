@@ -116,8 +116,8 @@ TEST(Emit, CollectivesUseNoLocalOrStaticMemory) {
   const Id zero = k.index(0);
   const Id shared = k.add(Opcode::SharedArray, {f16, 1, ir::Memory::Shared}, {}, 16);
   k.add(Opcode::CopyAsync, kNothing, {shared, thread, x, thread}, 8);
-  for (const Opcode opcode :
-       {Opcode::WaitCopies, Opcode::BlockBarrier, Opcode::ClusterArrive, Opcode::ClusterWait}) {
+  for (const Opcode opcode : {Opcode::CommitCopies, Opcode::WaitCopies, Opcode::BlockBarrier,
+                              Opcode::ClusterArrive, Opcode::ClusterWait}) {
     k.add(opcode, kNothing);
   }
   const Id peer = k.add(Opcode::LoadPeer, {f16, 4}, {shared, zero, thread});

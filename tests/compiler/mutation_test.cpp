@@ -34,7 +34,7 @@ const Mutation kMutations[] = {
     {"Barrier", "softmax(x, 1)", {3, 4096}, R"(__syncthreads\(\);)", "", "shared memory"},
     {"Mask", "x * 2", {3, 1000}, R"((const bool mask\w*) = [^;]*;)", "$1 = true;", "out of bounds"},
     {"Fence", "sum(x)", {3, 40000}, R"(atom\.acq_rel)", "atom.relaxed", "race on global memory"},
-    {"WaitForCopies", "softmax(x, 1)", {3, 131072}, R"(wait_for_copies\(\);)", "", "cp.async"},
+    {"WaitForCopies", "softmax(x, 1)", {3, 131072}, R"(wait_for_copies<0>\(\);)", "", "cp.async"},
 };
 
 class Without : public testing::TestWithParam<Mutation> {};

@@ -89,6 +89,14 @@ uint64_t variable(const char* name, uint64_t fallback) {
 }
 
 const Case kRegressions[] = {
+    // `true and x` became x, and lost the lanes that only the constant had.
+    {.text = R"(
+input c: f32[4, 1] = 2
+x = expand(c, [4, 33])
+y = log_softmax(x, 1)
+s = all(x, 0)
+output y, s)",
+     .device = "cpu"},
     // A group recomputed a producer's value, and the edge that it left behind closed a cycle.
     {.text = R"(
 size A = 64

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "ir/nest/schedule.h"
+#include "ir/kernel/kernel.h"
 #include "polywell/error.h"
 
 namespace polywell::ir {
@@ -57,16 +57,6 @@ TEST(KernelVerifier, ChecksScopesAndTypes) {
   EXPECT_THAT([] { verify(loop_after_branch(0)); },
               ThrowsMessage<InternalError>(HasSubstr("type")));
   EXPECT_THAT(to_string(loop_after_branch(3)), HasSubstr("  if (%0)\n    %2: i32 = constant 0\n"));
-}
-
-TEST(ScheduleVerifier, RefusesDigitsThatMissPoints) {
-  const LoopNest nest{.axes = {{1000}}};
-  const auto with_blocks = [](int blocks) {
-    Dimension all{{0}};
-    return Schedule{"test", {{all.then(Level::Thread, 128).then(Level::Grid, blocks)}}};
-  };
-  EXPECT_NO_THROW(verify(with_blocks(8), nest, Sizes()));
-  EXPECT_THROW(verify(with_blocks(7), nest, Sizes()), InternalError);
 }
 
 }  // namespace

@@ -72,8 +72,7 @@ output y)"},
      "input n: i32[]\ninput x: bf16[8, 2]\ny = x * 2\nupdate n = n + 1\noutput y"},
     {"IndependentSmallWork",
      "input a: f32[100]\ninput b: i32[7, 9]\np = a * a\nq = b + 1\noutput p, q"},
-    {"ReductionOfReductions", "input x: f32[50, 70]\ny = amax(sum(x, dim=1))\noutput y", 2,
-     "line up"},
+    {"ReductionOfReductions", "input x: f32[50, 70]\ny = amax(sum(x, dim=1))\noutput y"},
     {"RowResultReadDownColumns", R"(input x: f32[64, 64]
 y = x - mean(x, dim=1, keepdim=true) - mean(x, dim=1)
 output y)",

@@ -1,0 +1,146 @@
+#include "ir/nest/monoid.h"
+
+#include <limits>
+
+namespace polywell::ir {
+namespace {
+
+using enum ScalarOp;
+using Part = Monoid::Part;
+using State = Monoid::State;
+using Term = Arithmetic::Term;
+
+Term itself(Term element) { return element; }
+
+template <Combiner kCombiner>
+State merge_plain(const Arithmetic& f, const State& a, const State& b) {
+  return {f.apply(op_of(kCombiner, f.dtype()), {a[0], b[0]})};
+}
+
+template <Combiner kCombiner>
+State gather_plain(const Arithmetic& /*f*/, const Monoid::Total& total) {
+  return {total(kCombiner, itself, false)};
+}
+
+/// NaN beats every number, and of equals the first wins.
+template <Combiner kCombiner>
+State merge_positions(const Arithmetic& f, const State& a, const State& b) {
+  const Term a_is_first = f.apply(Lt, {a[1], b[1]});
+  const Term a_is_better =
+      f.apply(Lt, kCombiner == Combiner::ArgMax ? State{b[0], a[0]} : State{a[0], b[0]});
+  Term a_wins = f.apply(Or, {a_is_better, f.apply(And, {f.apply(Eq, {a[0], b[0]}), a_is_first})});
+  if (is_floating(f.dtype())) {
+    const Term is_first_nan = f.apply(Or, {f.apply(Eq, {b[0], b[0]}), a_is_first});
+    a_wins = f.apply(Or, {a_wins, f.apply(And, {f.apply(Ne, {a[0], a[0]}), is_first_nan})});
+  }
+  return {f.apply(Where, {a_wins, a[0], b[0]}), f.apply(Where, {a_wins, a[1], b[1]})};
+}
+
+/// Chan's formula, arranged to need one reciprocal and to treat both sides alike.
+State merge_moments(const Arithmetic& f, const State& a, const State& b) {
+  const Term count = f.apply(Add, {a[2], b[2]});
+  const Term counts = f.apply(Mul, {f.apply(Mul, {a[2], b[2]}), count});
+  const Term weight = f.approximate(Reciprocal, f.apply(Max, {counts, f.number(1)}));
+  const Term gap = f.apply(Sub, {f.apply(Mul, {a[0], b[2]}), f.apply(Mul, {b[0], a[2]})});
+  return {f.apply(Add, {a[0], b[0]}),
+          f.apply(Fma, {f.apply(Mul, {gap, weight}), gap, f.apply(Add, {a[1], b[1]})}), count};
+}
+
+State gather_moments(const Arithmetic& f, const Monoid::Total& total) {
+  const Term count = total(Combiner::Sum, [&](Term) { return f.number(1); }, false);
+  const Term sum = total(Combiner::Sum, itself, false);
+  const Term mean = f.apply(Mul, {sum, f.apply(Reciprocal, {f.apply(Max, {count, f.number(1)})})});
+  const auto squared_distance = [&](Term element) {
+    const Term distance = f.apply(Sub, {element, mean});
+    return f.apply(Mul, {distance, distance});
+  };
+  return {sum, total(Combiner::Sum, squared_distance, true), count};
+}
+
+/// Subtracting an infinite maximum would turn a run of -inf into NaN.
+Term finite(const Arithmetic& f, Term maximum) {
+  const double largest = largest_finite(f.dtype());
+  return f.apply(Min, {f.apply(Max, {maximum, f.number(-largest)}), f.number(largest)});
+}
+
+State merge_exp_sums(const Arithmetic& f, const State& a, const State& b) {
+  const Term maximum = f.apply(Max, {a[0], b[0]});
+  const auto rescaled = [&](const State& state) {
+    const Term drop = f.apply(Sub, {finite(f, state[0]), finite(f, maximum)});
+    return f.apply(Mul, {state[1], f.approximate(Exp, drop)});
+  };
+  return {maximum, f.apply(Add, {rescaled(a), rescaled(b)})};
+}
+
+State gather_exp_sums(const Arithmetic& f, const Monoid::Total& total) {
+  const Term maximum = total(Combiner::Max, itself, false);
+  const Term base = finite(f, maximum);
+  const auto term = [&](Term element) { return f.approximate(Exp, f.apply(Sub, {element, base})); };
+  return {maximum, total(Combiner::Sum, term, false)};
+}
+
+template <Combiner kCombiner>
+constexpr Part kOneValue[] = {{Part::Kind::Value, kCombiner}};
+
+template <Combiner kCombiner>
+constexpr Part kValueAndPosition[] = {{Part::Kind::Value, kCombiner},
+                                      {Part::Kind::Position, Combiner::Min}};
+
+constexpr Part kMomentsParts[] = {{Part::Kind::Value, Combiner::Sum},
+                                  {Part::Kind::Value, Combiner::Sum},
+                                  {Part::Kind::Count, Combiner::Sum}};
+
+constexpr Part kExpSumParts[] = {{Part::Kind::Value, Combiner::Max},
+                                 {Part::Kind::Value, Combiner::Sum}};
+
+template <Combiner kCombiner>
+constexpr Monoid plain(std::string_view name) {
+  return {name, kOneValue<kCombiner>, true, merge_plain<kCombiner>, gather_plain<kCombiner>};
+}
+
+template <Combiner kCombiner>
+constexpr Monoid with_position(std::string_view name) {
+  return {name, kValueAndPosition<kCombiner>, true, merge_positions<kCombiner>};
+}
+
+constexpr Monoid kSum = plain<Combiner::Sum>("sum");
+constexpr Monoid kProduct = plain<Combiner::Product>("product");
+constexpr Monoid kMax = plain<Combiner::Max>("max");
+constexpr Monoid kMin = plain<Combiner::Min>("min");
+constexpr Monoid kArgMax = with_position<Combiner::ArgMax>("argmax");
+constexpr Monoid kArgMin = with_position<Combiner::ArgMin>("argmin");
+
+}  // namespace
+
+constexpr Monoid kMoments{"moments", kMomentsParts, true, merge_moments, gather_moments};
+constexpr Monoid kExpSum{"exp_sum", kExpSumParts, true, merge_exp_sums, gather_exp_sums};
+
+const Monoid& monoid_of(Combiner combiner) {
+  switch (combiner) {
+    case Combiner::Sum: return kSum;
+    case Combiner::Product: return kProduct;
+    case Combiner::Max: return kMax;
+    case Combiner::Min: return kMin;
+    case Combiner::ArgMax: return kArgMax;
+    case Combiner::ArgMin: break;
+  }
+  return kArgMin;
+}
+
+ScalarOp op_of(Combiner combiner, DType dtype) {
+  switch (combiner) {
+    case Combiner::Sum: return Add;
+    case Combiner::Product: return Mul;
+    case Combiner::Max:
+    case Combiner::ArgMax: return dtype == boolean ? Or : Max;
+    case Combiner::Min:
+    case Combiner::ArgMin: break;
+  }
+  return dtype == boolean ? And : Min;
+}
+
+double largest_finite(DType dtype) {
+  return dtype == f32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+}
+
+}  // namespace polywell::ir

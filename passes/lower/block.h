@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+
+#include "ir/nest/phases.h"
+#include "passes/lower/tile.h"
+
+namespace polywell::passes {
+
+/// What a block has during one phase: a tile in each layout, and the loops that move them together.
+class Block {
+ public:
+  Block(Context& context, const ir::LoopNest& nest, const ir::Schedule& schedule,
+        const ir::Phase& phase);
+
+  Tile& tile(int layout) { return tiles_.at(layout); }
+
+  const ir::Expr& steps_of(int loop) const { return loops_.begin()->second[loop].extent; }
+  ir::LoopSet loops_along(int layout, ir::DimensionSet dimensions) const;
+  ir::LoopSet open_loops() const { return open_; }
+
+  void begin_loop(int loop, bool may_unroll);
+  void end_loop();
+
+  ir::Expr step(int loop) const;
+  /// Moves the tiles to another step of a loop, for the code that follows.
+  void set_step(int loop, const ir::Expr& step);
+
+  /// Changes between 0 and 1 each time that the code here runs.
+  ir::Expr parity() const;
+
+ private:
+  Context& context_;
+  std::map<int, Tile> tiles_;
+  std::map<int, std::vector<ir::PlacedDigit>> loops_;  ///< By layout.
+  ir::LoopSet open_ = 0;
+};
+
+}  // namespace polywell::passes

@@ -1,0 +1,62 @@
+#include "passes/lower/limits.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace polywell::passes {
+
+using namespace ir;
+
+AccessLimits aligned_limits(DType dtype, const Target& target, int alignment) {
+  constexpr int kAnyWidth = 1 << 10;
+  if (target.is_cpu()) return {kAnyWidth, false};
+  return {std::max(std::min(target.vector_bytes, alignment) / size_of(dtype), 1), true};
+}
+
+AccessLimits limits_of(const Program& program, BufferId id, const Target& target) {
+  const Buffer& buffer = program[id];
+  switch (buffer.kind) {
+    case Buffer::Kind::Argument:
+      return aligned_limits(buffer.dtype, target,
+                            program.graph.arguments[buffer.position].alignment);
+    case Buffer::Kind::Output:
+      return aligned_limits(buffer.dtype, target, program.graph.outputs[buffer.position].alignment);
+    case Buffer::Kind::Workspace: break;
+  }
+  return aligned_limits(buffer.dtype, target);
+}
+
+std::vector<Expr> runs_of(const Program& program, const Sizes& sizes, BufferId id) {
+  const Graph& graph = program.graph;
+  const Buffer& buffer = program[id];
+  if (buffer.kind == Buffer::Kind::Workspace) return {sizes.resolve(buffer.elements)};
+  if (buffer.kind == Buffer::Kind::Output) {
+    return {sizes.resolve(product(graph[graph.outputs[buffer.position].node].shape))};
+  }
+  const ir::Argument& argument = graph.arguments[buffer.position];
+  std::vector<std::pair<Expr, Expr>> axes;
+  for (size_t k = 0; k < argument.strides.size(); ++k) {
+    const Expr extent = sizes.resolve(graph[argument.node].shape[k]);
+    if (extent != 1) axes.emplace_back(sizes.resolve(argument.strides[k]), extent);
+  }
+  std::vector<Expr> runs = {1};
+  for (auto next = axes.begin();
+       (next = std::ranges::find(axes, runs[0], &std::pair<Expr, Expr>::first)) != axes.end();) {
+    runs[0] = runs[0] * next->second;
+    axes.erase(next);
+  }
+  for (const auto& [stride, extent] : axes) runs.push_back(stride);
+  return runs;
+}
+
+AccessLimits read_only_limits_of(const Program& program, const Sizes& sizes, BufferId id,
+                                 const Target& target) {
+  AccessLimits limits = limits_of(program, id, target);
+  limits.max_window = limits.max_lanes;
+  for (const Expr& size : runs_of(program, sizes, id)) {
+    limits.max_window = static_cast<int>(std::gcd<int64_t>(limits.max_window, known_factor(size)));
+  }
+  return limits;
+}
+
+}  // namespace polywell::passes

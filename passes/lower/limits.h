@@ -1,0 +1,25 @@
+#pragma once
+
+// How wide the accesses to a piece of memory may be.
+
+#include <vector>
+
+#include "ir/target.h"
+#include "passes/lower/vectorize.h"
+
+namespace polywell::passes {
+
+/// For memory that is aligned to so many bytes.
+AccessLimits aligned_limits(DType dtype, const ir::Target& target, int alignment = 16);
+
+AccessLimits limits_of(const ir::Program& program, ir::BufferId buffer, const ir::Target& target);
+
+/// For the loads of a kernel that does not write the buffer.
+AccessLimits read_only_limits_of(const ir::Program& program, const ir::Sizes& sizes,
+                                 ir::BufferId buffer, const ir::Target& target);
+
+/// How many of a buffer's elements lie side by side, and then the strides between such runs.
+std::vector<ir::Expr> runs_of(const ir::Program& program, const ir::Sizes& sizes,
+                              ir::BufferId buffer);
+
+}  // namespace polywell::passes

@@ -1,0 +1,171 @@
+// Staged values and the loops around them. Their use at one step is in stages_supply.cpp.
+
+#include "passes/lower/stages.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace polywell::passes {
+
+using namespace ir;
+
+Stages::Stages(Context& context, const LoopNest& nest, const Schedule& schedule, const Phase& phase,
+               Block& block)
+    : context_(context), b_(context.builder), nest_(nest), phase_(phase), block_(block) {
+  if (schedule.stages.empty()) return;
+  Sizes& sizes = context.program.graph.sizes;
+  const std::vector<AxisSet> varying = varying_axes(nest);
+  for (const Stage& stage : schedule.stages) {
+    for (const int value : stage.values) {
+      const uint64_t users = phase.used_in[value];
+      if (users == 0 || stage.home == Home::Workspace) continue;
+      Staged& staged = staged_[value];
+      staged.stage = &stage;
+      const DimensionSet dimensions = block.tile(stage.layout).dimensions_of(value);
+      staged.loop = std::bit_width(block.loops_along(stage.layout, dimensions)) - 1;
+      if (staged.loop >= 0 && staged.is_shared() &&
+          sizes.example(block.steps_of(staged.loop)) <= stage.depth) {
+        sizes.at_most(block.steps_of(staged.loop), stage.depth, "a row fits in shared memory");
+        staged.timing = Timing::Kept;
+      } else if (staged.loop >= 0 && stage.depth > 1) {
+        staged.timing = Timing::Ahead;
+      }
+      const bool waits_in_shared = staged.is_shared() && staged.timing != Timing::OnDemand;
+      if (waits_in_shared || users != only(stage.layout)) {
+        staged.conversion.emplace(context, nest, block, value, varying[value], stage, users,
+                                  waits_in_shared ? stage.depth : 1);
+      }
+    }
+  }
+}
+
+bool Stages::waits_for_nothing(int load) const {
+  return nest_[load].is<Load>() &&
+         std::ranges::none_of(needed_by(nest_, nest_[load].operands), [&](int value) {
+           return nest_[value].is<Reduction>() || staged_.contains(value);
+         });
+}
+
+/// Other threads may still be reading what these values' shared memory held before.
+void Stages::protect_readers(const std::vector<int>& values) {
+  bool is_in_use = false;
+  for (const int value : values) {
+    Staged& staged = staged_.at(value);
+    is_in_use |=
+        staged.conversion->needs_barrier() && (staged.was_sent || block_.open_loops() != 0);
+    staged.was_sent = true;
+  }
+  if (is_in_use) context_.barrier();
+}
+
+void Stages::wait_for(const std::vector<int>& loads, int batches_left) {
+  if (context_.target.has_async_copy()) b_.perform(Opcode::WaitCopies, {}, batches_left);
+  const auto is_for_others = [&](int load) { return staged_.at(load).conversion->needs_barrier(); };
+  if (std::ranges::any_of(loads, is_for_others)) context_.barrier();
+}
+
+void Stages::keep_loads(int loop, const std::vector<int>& loads) {
+  protect_readers(loads);
+  b_.comment("Copy to shared memory what several sweeps need.");
+  block_.begin_loop(loop, true);
+  for (const int load : loads) staged_.at(load).conversion->send_ahead(block_.step(loop));
+  block_.end_loop();
+  if (context_.target.has_async_copy()) b_.perform(Opcode::CommitCopies);
+  wait_for(loads, 0);
+  for (const int load : loads) {
+    staged_.at(load).is_in_home = true;
+    staged_.at(load).kept_within = block_.open_loops();
+  }
+}
+
+/// One batch of copies. Each load is for as many steps after `step` as its depth allows.
+void Stages::send_batch(int loop, const std::vector<int>& loads, const Expr& step) {
+  for (const int load : loads) {
+    Staged& staged = staged_.at(load);
+    const Expr later = step + staged.stage->depth - 1;
+    if (later.constant() && later.offset() < 0) continue;
+    block_.set_step(loop, later);
+    staged.conversion->send_ahead(later % staged.stage->depth);
+  }
+  if (context_.target.has_async_copy()) b_.perform(Opcode::CommitCopies);
+}
+
+std::vector<ValueId> Stages::load_at(int value, const Expr& step) {
+  const Staged& staged = staged_.at(value);
+  Tile& tile = block_.tile(staged.stage->layout);
+  block_.set_step(staged.loop, step);
+  std::vector<ValueId> vectors;
+  for (const Copy copy : tile.copies_of(value)) {
+    const int lanes = tile.coordinates().lanes_along(tile.dimensions_of(value));
+    vectors.push_back(b_.label(b_.broadcast(tile.load(value, copy), lanes), "ahead"));
+  }
+  return vectors;
+}
+
+/// `queue` has the first steps' vectors. Each step takes the oldest, and loads one more.
+void Stages::carry_ahead(int value, std::vector<std::vector<ValueId>> queue, const Expr& step) {
+  for (std::vector<ValueId>& vectors : queue) {
+    for (ValueId& vector : vectors) vector = b_.carry(vector);
+  }
+  queue.push_back(load_at(value, step + std::ssize(queue)));
+  Tile& tile = block_.tile(staged_.at(value).stage->layout);
+  const std::vector<Copy> copies = tile.copies_of(value);
+  for (size_t c = 0; c < copies.size(); ++c) {
+    for (size_t k = 0; k + 1 < queue.size(); ++k) b_.set_next(queue[k][c], queue[k + 1][c]);
+    tile.define(value, copies[c], queue[0][c]);
+  }
+}
+
+void Stages::begin_loop(int loop, const std::vector<int>& values) {
+  std::vector<int> kept;
+  std::vector<int> in_shared;
+  std::map<int, std::vector<std::vector<ValueId>>> in_registers;
+  std::vector<int> depths;
+  for (auto& [value, staged] : staged_) {
+    if (staged.loop != loop || !std::ranges::binary_search(values, value)) continue;
+    if (staged.timing == Timing::Kept && !staged.is_in_home && waits_for_nothing(value)) {
+      kept.push_back(value);
+    } else if (staged.timing == Timing::Ahead && staged.is_shared()) {
+      in_shared.push_back(value);
+      depths.push_back(staged.stage->depth);
+      staged.is_in_home = true;
+    } else if (staged.timing == Timing::Ahead) {
+      for (int step = 0; step + 1 < staged.stage->depth; ++step) {
+        in_registers[value].push_back(load_at(value, step));
+      }
+    }
+  }
+  if (!kept.empty()) keep_loads(loop, kept);
+  if (!in_shared.empty()) {
+    protect_readers(in_shared);
+    for (int step = 1 - std::ranges::max(depths); step < 0; ++step) {
+      send_batch(loop, in_shared, step);
+    }
+  }
+
+  block_.begin_loop(loop, false);
+  if (in_shared.empty() && in_registers.empty()) return;
+  const Expr step = block_.step(loop);
+  b_.comment("Start the loads of a later step.");
+  if (!in_shared.empty()) {
+    // The barrier after the wait also frees the slot that the step before has read.
+    wait_for(in_shared, std::ranges::min(depths) - 2);
+    send_batch(loop, in_shared, step);
+  }
+  for (auto& [value, queue] : in_registers) carry_ahead(value, std::move(queue), step);
+  block_.set_step(loop, step);
+}
+
+void Stages::end_loop() {
+  const int loop = std::bit_width(block_.open_loops()) - 1;
+  block_.end_loop();
+  bool has_copies_under_way = false;
+  for (auto& [value, staged] : staged_) {
+    const bool ran_ahead = staged.timing == Timing::Ahead && staged.loop == loop;
+    has_copies_under_way |= ran_ahead && staged.is_in_home;
+    if (ran_ahead || contains(staged.kept_within, loop)) staged.is_in_home = false;
+  }
+  if (has_copies_under_way) wait_for({}, 0);
+}
+
+}  // namespace polywell::passes

@@ -45,6 +45,12 @@ void Tile::define(int id, Copy copy, ValueId result) {
   b_.label(result, name, node.origin);
 }
 
+void Tile::forget(int dimension) {
+  for (size_t id = 0; id < known_.size(); ++id) {
+    if (contains(dimensions_[id], dimension)) std::ranges::fill(known_[id], -1);
+  }
+}
+
 void Tile::define_state(int reduction, Copy copy, Monoid::State state) {
   define(reduction, copy, state[0]);
   states_[{reduction, copy}] = std::move(state);

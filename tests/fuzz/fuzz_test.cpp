@@ -89,6 +89,33 @@ uint64_t variable(const char* name, uint64_t fallback) {
 }
 
 const Case kRegressions[] = {
+    // A second sweep took a load that the first had carried out of its loop.
+    {.text = R"(
+size B = 24
+size C = 2
+input of_A: u8[2]
+input of_B: u8[B]
+input of_C: u8[C]
+input scale: int = 2
+input rate: float = 0.3
+input v0: bf16[3, B, C] = randint(-3, 5, [3, B, C])
+v2 = 1 - log_softmax(cast(v0, f32) / 4, 1)
+output v2)",
+     .schedule = 787,
+     .layout = 874},
+    // A store of the second phase asked the cache for lines during the first.
+    {.text = R"(
+size A = 33
+size B = 24
+input of_A: u8[A]
+input of_B: u8[B]
+input of_C: u8[2]
+input scale: int = 2
+input rate: float = 0.3
+input v0: i64[B, A] = randint(-3, 5, [B, A])
+v8 = maximum(prod(cast(v0 > 0, f32) * 2 - 1, [1], true), sum(v0, [0], true))
+output v8)",
+     .layout = 816},
     // `true and x` became x, and lost the lanes that only the constant had.
     {.text = R"(
 input c: f32[4, 1] = 2

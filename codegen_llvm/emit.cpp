@@ -117,7 +117,7 @@ class FunctionEmitter {
     return assemble(lanes);
   }
 
-  /// Fills in the lanes that come from the same stream as `model`, with one Philox on vectors.
+  /// Fills in the lanes that come from the same sequence as `model`, with one Philox on vectors.
   void draw_together(std::span<const LaneOrigin> origins, const Instruction& model,
                      std::span<Lane> lanes) {
     std::vector<ValueId> draws;

@@ -174,14 +174,14 @@ Value formula(ir::IndexOp op, const std::vector<Value>& operands) {
 }
 
 std::vector<Value> philox(const Value& seed, const Value& offset, const Value& position,
-                          int64_t stream) {
+                          int64_t sequence) {
   // Each word is the low half of an i64, whose high half may hold anything: products are then
   // single instructions on vectors too, and nothing is packed until the end.
   const auto low = [](const Value& x) { return x & 0xffffffff; };
   const auto high = [](const Value& x) { return shift_in_zeros(x, 32); };
   const auto each = [&](const Value& x) { return broadcast(x, position.lanes()); };
   const Value wide = resize(position, i64);
-  std::vector<Value> words = {wide, high(wide) | static_cast<double>(stream << 16), each(offset),
+  std::vector<Value> words = {wide, high(wide) | static_cast<double>(sequence << 16), each(offset),
                               each(high(offset))};
   for (int round = 0; round < 10; ++round) {
     const Value first = low(words[0]) * 0xd2511f53;

@@ -11,6 +11,6 @@ Value formula(ir::IndexOp op, const std::vector<Value>& operands);
 
 /// Opcode::Philox for each lane of `position`: four vectors, one for each word.
 std::vector<Value> philox(const Value& seed, const Value& offset, const Value& position,
-                          int64_t stream);
+                          int64_t sequence);
 
 }  // namespace polywell::codegen_llvm

@@ -4,14 +4,14 @@
 
 #include "compiler/assemble.h"
 #include "compiler/back_end.h"
+#include "compiler/binding.h"
 #include "compiler/cache/disk_cache.h"
 #include "compiler/guards.h"
-#include "compiler/layouts.h"
 #include "compiler/pipeline/pipeline.h"
 #include "runtime/cuda/profiler.h"
 #include "runtime/plan/call.h"
 #include "runtime/plan/dump.h"
-#include "runtime/plan/layout.h"
+#include "runtime/plan/view_bytes.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/holds.h"
@@ -126,7 +126,7 @@ runtime::PlanData build_plan(const frontend::TracedGraph& traced, const CompileO
 }
 
 /// All that building a plan needs. After an interruption it outlives the call that asked for it.
-struct Job {
+struct Compilation {
   frontend::TracedGraph traced;
   CompileOptions options;
   Request request;
@@ -195,10 +195,11 @@ Compiled obtain_plan(frontend::TracedGraph& traced, const Source& source, const 
   } else if (std::optional<runtime::PlanData> cached = cache.find(key, suits)) {
     return finish(std::move(*cached), Provenance::Source::DiskCache);
   }
-  const std::shared_ptr<Job> job(new Job{traced, source.options, request, back_end});
-  compile_interruptibly([job, cache, key] { job->run(cache, key); });
-  back_end = std::move(job->back_end);
-  return finish(std::move(job->plan), Provenance::Source::Compiler);
+  const std::shared_ptr<Compilation> compilation(
+      new Compilation{traced, source.options, request, back_end});
+  compile_interruptibly([compilation, cache, key] { compilation->run(cache, key); });
+  back_end = std::move(compilation->back_end);
+  return finish(std::move(compilation->plan), Provenance::Source::Compiler);
 }
 
 }  // namespace

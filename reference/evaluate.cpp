@@ -138,11 +138,11 @@ class Evaluator {
   }
 
   Source source_of(const ir::Node& /*node*/, const ir::Random& random) const {
-    return {[this, stream = static_cast<uint64_t>(random.stream)](int64_t first,
-                                                                  std::span<Element> out) {
+    return {[this, sequence = static_cast<uint64_t>(random.sequence)](int64_t first,
+                                                                      std::span<Element> out) {
       std::array<uint32_t, 4> words{};
       for (size_t k = 0; k < out.size(); ++k) {
-        const uint64_t position = first + k, counter = position / 4 | stream << 48;
+        const uint64_t position = first + k, counter = position / 4 | sequence << 48;
         if (k == 0 || position % 4 == 0) {
           words = philox({static_cast<uint32_t>(counter), static_cast<uint32_t>(counter >> 32),
                           static_cast<uint32_t>(options_.offset),

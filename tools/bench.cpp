@@ -10,7 +10,7 @@
 namespace polywell::tools {
 namespace {
 
-/// A variant must beat the cost model's choice by more than noise does.
+/// A variant must beat the usual choice by more than noise does.
 constexpr double kTuningMargin = 0.98;
 
 std::vector<Workload> open_all(const std::vector<std::string>& paths) {

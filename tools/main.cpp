@@ -99,7 +99,7 @@ class CommandLine {
         "--no-fuse", [&] { graph_.options.fuse = false; }, "Give each op its own kernel");
     app.add_option_function<uint64_t>(
         "--schedule-seed", [&](uint64_t seed) { graph_.options.schedule_seed = seed; },
-        "Draw legal schedules and cuts by this seed, in place of the cost model");
+        "Draw legal schedules and cuts by this seed, in place of the usual choice");
     app.add_option("--schedule-variant", graph_.options.schedule_variant,
                    "Take one of the schedules that --tune tries")
         ->check(CLI::Range(0, kScheduleVariants - 1));

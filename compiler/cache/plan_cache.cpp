@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "runtime/plan/call.h"
-#include "runtime/plan/layout.h"
+#include "runtime/plan/view_bytes.h"
 #include "support/log.h"
 
 namespace polywell::compiler {

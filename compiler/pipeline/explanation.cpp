@@ -59,8 +59,8 @@ Expr bytes_moved(const Program& program, const Problem& problem, size_t first_sh
   for (const auto& [key, count] : elements) {
     bytes = bytes + count * size_of(program[key.second].dtype);
   }
-  for (const Buffer& partials : std::span(program.buffers).subspan(first_share)) {
-    bytes = bytes + partials.elements * (2 * size_of(partials.dtype));
+  for (const Buffer& shares : std::span(program.buffers).subspan(first_share)) {
+    bytes = bytes + shares.elements * (2 * size_of(shares.dtype));
   }
   return bytes;
 }

@@ -31,12 +31,13 @@ Graph optimize(const Graph& traced, bool fast_math) {
 Program plan_program(const Graph& optimized, const Target& target, const Tuning& tuning) {
   Program program{optimized};
   Graph& graph = program.graph;
+  // Anchors may add copies, and the order of memory must know of them.
   Anchors anchors = choose_anchors(graph, tuning);
   const MemoryOrder order(graph);
   Partition partition = fuse(graph, anchors, order, target, tuning);
   // Ordering may add copies, and so comes before memory is assigned.
   const std::vector<std::vector<int>> waves = order_groups(graph, anchors, partition);
-
+  // For each group: its nest, its schedule, its kernel. For each wave: packing.
   write_steps(program, anchors, partition, order, waves, target, tuning);
   program.explanation.cuts = list_cuts(graph, partition);
   program.explanation.floor_bytes = floor_bytes(program);
@@ -46,8 +47,7 @@ Program plan_program(const Graph& optimized, const Target& target, const Tuning&
 bool fits(const Kernel& kernel, const Target& target) {
   constexpr int kHelperBytes = 16;
   return parameter_bytes(kernel) <= target.parameter_bytes &&
-         (target.kind == Target::Kind::Cpu ||
-          kernel.shared_bytes + kHelperBytes <= target.shared_per_block);
+         (target.is_cpu() || kernel.shared_bytes + kHelperBytes <= target.shared_per_block);
 }
 
 }  // namespace
@@ -57,8 +57,9 @@ Program make_program(const Graph& graph, const Target& target, const Options& op
   Graph optimized = optimize(graph, options.fast_math);
   Tuning tuning = tuning_for(options);
   if (tuning.is_general) {
-    for (const Sizes::Symbol& symbol : graph.sizes.symbols())
+    for (const Sizes::Symbol& symbol : graph.sizes.symbols()) {
       optimized.sizes.let_vary(symbol.variable);
+    }
   }
 
   // Parameters, scratch space and the range of indices are known only after lowering. Smaller

@@ -23,9 +23,9 @@ struct CompileOptions {
   std::string name;
   /// False gives each op its own kernel, as a baseline.
   bool fuse = true;
-  /// Picks among the legal schedules and cuts by this seed, in place of the cost model.
+  /// Picks among the legal schedules and cuts by this seed, in place of the usual choice.
   std::optional<uint64_t> schedule_seed;
-  /// Below kScheduleVariants: 0 is the cost model's choice, and the others are worth timing.
+  /// Below kScheduleVariants: 0 is the usual choice, and the others are worth timing.
   int schedule_variant = 0;
   /// Lets Nsight show the generated source.
   bool line_info = false;

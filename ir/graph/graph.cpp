@@ -38,8 +38,8 @@ class NodeVerifier {
 
   void operator()(const Random& random) const {
     expect_operands(0);
-    ensure(node_.dtype == i32 && random.stream >= 0 && random.stream < Random::kStreams,
-           "random bits are i32, from a valid stream");
+    ensure(node_.dtype == i32 && random.sequence >= 0 && random.sequence < Random::kSequences,
+           "random bits are i32, from a valid sequence");
   }
 
   void operator()(const Map& map) const {

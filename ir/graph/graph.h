@@ -44,10 +44,10 @@ struct Iota {
 
 /// 32 random bits per element, as i32. The element at row-major position i is word i % 4 of
 /// Philox4x32-10, with the seed as key and the counter
-/// {low 32 bits of i / 4, higher bits of i / 4 | stream << 16, offset's low half, its high half}.
+/// {low 32 bits of i / 4, higher bits of i / 4 | sequence << 16, offset's low half, its high half}.
 struct Random {
-  static constexpr int kStreams = 1 << 16;
-  int stream;
+  static constexpr int kSequences = 1 << 16;
+  int sequence;
 };
 
 /// A scalar op on operands of the node's own shape.

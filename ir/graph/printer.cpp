@@ -22,7 +22,7 @@ std::string describe(const Graph& graph, const Node& node) {
         return text;
       },
       [&](const Iota& iota) { return "iota " + to_string(sizes.resolve(iota.value)); },
-      [](const Random& random) { return fmt::format("random {}", random.stream); },
+      [](const Random& random) { return fmt::format("random {}", random.sequence); },
       [](const Map& map) {
         return fmt::format("{}{}", info(map.op).name,
                            map.precision == Precision::Fast ? ".fast" : "");

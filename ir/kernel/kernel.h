@@ -106,7 +106,7 @@ enum class Opcode : uint8_t {
   /// (semaphores, slot, blocks): never waits for another block. True throughout the last block to
   /// arrive, which then sees what the others wrote.
   GridArrive,
-  /// (random state, position / 4): the four i32 words of `Random`, for the stream `immediate`.
+  /// (random state, position / 4): the four i32 words of `Random`, for the sequence `immediate`.
   Philox,
   /// (error flag, condition): where true, sets the i32 flag to `immediate`. Any thread may.
   ReportError,

@@ -83,7 +83,7 @@ struct Explanation {
     std::vector<NodeId> writes;
     int step = 0;          ///< Groups that are packed into one launch share it.
     std::string schedule;  ///< Empty for a call.
-    Expr bytes;            ///< Moved, counting each element once, and partial results twice.
+    Expr bytes;            ///< Moved, counting each element once, and shares twice.
   };
 
   /// A value that passes through memory on its way from one group to another.

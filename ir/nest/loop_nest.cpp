@@ -113,7 +113,7 @@ Fingerprint fingerprint_of_work(const LoopNest::Value& value) {
       [&](const HostValue& host) { hasher.add(host.node); },
       [&](const IndexValue& index) { hasher.add(index.index.id()); },
       [&](const Condition& condition) { add_mask(condition.mask); },
-      [&](const RandomBits& bits) { hasher.add(bits.source.stream).add(bits.position.id()); },
+      [&](const RandomBits& bits) { hasher.add(bits.source.sequence).add(bits.position.id()); },
       [&](const Load& load) { hasher.add(load.offset.id()); },
       [&](const Lookup& lookup) { hasher.add(lookup.table).add(lookup.position.id()); },
       [&](const Position& position) {

@@ -90,7 +90,7 @@ def run(visit: Visit, deadline: Deadline) -> None:
         report.skip(f"PyTorch {started.problem}, so {REFERENCE} checks alone", started.stderr)
     by_eager = sum(plan.is_right for plan in plans)
 
-    # The cost model's choices first, in case time runs out.
+    # The usual choices first, in case time runs out.
     rest = sorted((plan for plan in plans if plan.kernels is None), key=lambda plan: plan.variants)
     report.count_passed(check_against_reference(visit, rest, deadline))
     right = sum(plan.is_right for plan in plans)

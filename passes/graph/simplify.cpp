@@ -70,7 +70,7 @@ Fingerprint key_of(const Node& node) {
         for (const Number& element : constant.elements) hasher.add(element.bits());
       },
       [&](const Iota& iota) { hasher.add(iota.value.id()); },
-      [&](const Random& random) { hasher.add(random.stream); },
+      [&](const Random& random) { hasher.add(random.sequence); },
       [&](const Map& map) { hasher.add(static_cast<uint64_t>(map.op)); },
       [&](const Reindex& reindex) {
         add_all(reindex.index);

@@ -202,7 +202,7 @@ ValueId Tile::compute_random(const Value& wanted, Copy copy) {
   const auto word_at = [&](const Expr& position) {
     const ValueId words =
         b_.emit(Opcode::Philox, {i32, kWords}, {state, context_.indices.lower(position / kWords)},
-                random.source.stream);
+                random.source.sequence);
     const Expr word = position % kWords;
     if (word.constant()) return b_.extract(words, word.offset(), 1);
     ValueId chosen = b_.extract(words, 0, 1);

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "runtime/cuda/context.h"
-#include "runtime/plan/layout.h"
+#include "runtime/plan/view_bytes.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "support/scope_exit.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/plan/layout.h"
+#include "runtime/plan/view_bytes.h"
 #include "support/error.h"
 
 namespace polywell::runtime {

@@ -8,7 +8,7 @@
 #include "runtime/memory.h"
 #include "runtime/plan/aliasing.h"
 #include "runtime/plan/externals.h"
-#include "runtime/plan/layout.h"
+#include "runtime/plan/view_bytes.h"
 #include "support/error.h"
 #include "support/log.h"
 

@@ -7,7 +7,7 @@
 
 #include "runtime/cuda/context.h"
 #include "runtime/memory.h"
-#include "runtime/plan/layout.h"
+#include "runtime/plan/view_bytes.h"
 #include "support/error.h"
 
 namespace polywell {

@@ -182,7 +182,8 @@ void Draft::add_outputs() {
     const Value& value = values_[k];
     const bool is_input = std::ranges::count(inputs_, k) > 0;
     const bool is_drawn = !is_input && (!value.is_used || dice_.one_in(5));
-    if (!is_drawn && !required_outputs_.contains(k)) continue;
+    const bool is_all_there_is = values_.size() == inputs_.size();
+    if (!is_drawn && !is_all_there_is && !required_outputs_.contains(k)) continue;
     if (dice_.one_in(8)) {
       text_ += fmt::format("{0}_out = with_memory_order({0}, {1})\noutput {0}_out\n", value.name,
                            list_of(dice_.permutation(static_cast<int>(value.sizes.size()))));

@@ -3,7 +3,7 @@
 
 #include "polywell/dlpack.h"
 #include "runtime/plan/host_program.h"
-#include "runtime/plan/layout.h"
+#include "runtime/plan/view_bytes.h"
 #include "tests/runtime/arrays.h"
 
 namespace polywell::test {

@@ -73,12 +73,47 @@ output y)"},
     {"IndependentSmallWork",
      "input a: f32[100]\ninput b: i32[7, 9]\np = a * a\nq = b + 1\noutput p, q"},
     {"ReductionOfReductions", "input x: f32[50, 70]\ny = amax(sum(x, dim=1))\noutput y"},
+    {"TotalOfManyShortRows", "input x: f32[90000, 24]\ny = sum(logsumexp(x, dim=1))\noutput y"},
+    {"TotalOfFewLongRows", "input x: f32[3, 300000]\ny = amax(sum(x * x, dim=1))\noutput y"},
+    {"TotalBesideFewLongRows",
+     "input x: f32[3, 300000]\ny = amax(x, dim=1)\nz = sum(x * x)\noutput y, z"},
+    {"TotalOfRowsInClusters", "input x: f32[70, 40000]\ny = sum(softmax(x, dim=1) * x)\noutput y"},
+    {"LargestColumnSum", "input x: f32[3000, 520]\ny = argmax(sum(x, dim=0))\noutput y"},
+    {"PositionsDownColumns",
+     "input x: f32[900, 64]\ny = softmax(x, dim=1)\nz = argmax(x, dim=0)\noutput y, z"},
+    {"ColumnSumsForEachOfFewSamples", R"(input x: f32[3, 700, 96]
+y = softmax(x, dim=2)
+z = sum(y * x, dim=1)
+output y, z)"},
+    {"ColumnSumsForEachOfManySamples", R"(input x: f32[300, 9, 96]
+y = softmax(x, dim=2)
+z = sum(y * x, dim=1)
+output y, z)"},
+    {"ChannelsThenGroups", R"(input x: f32[6, 32, 50]
+y = amax(reshape(sum(x, dim=2), [6, 8, 4]), dim=2)
+output y)"},
+    {"SoftmaxOfSums", R"(input q: f32[200, 1, 32]
+input k: f32[200, 40, 32]
+y = softmax(sum(q * k, dim=2), dim=1)
+output y)"},
+    {"ShortSumInsideALongOne", R"(input p: f32[300, 3]
+d = unsqueeze(p, 0) - unsqueeze(p, 1)
+y = sum(d * rsqrt(sum(d * d, dim=2, keepdim=true) + 1), dim=1)
+output y)"},
+    {"NormThenTranspose",
+     "input x: bf16[1000, 384]\ny = transpose(layer_norm(x, [384]), 0, 1)\noutput y"},
+    {"TransposeBesideColumnSums",
+     "input x: f32[700, 600]\ny = transpose(x * 2, 0, 1)\nz = sum(x, dim=0)\noutput y, z"},
+    {"TotalNeededInEveryRow", R"(input x: f32[300, 200]
+y = softmax(x, dim=1) / sum(amax(x, dim=1))
+output y)",
+     2, "every row"},
     {"RowResultReadDownColumns", R"(input x: f32[64, 64]
 y = x - mean(x, dim=1, keepdim=true) - mean(x, dim=1)
 output y)",
      2, "outside the row"},
-    {"TransposedNorm", "input x: f32[600, 512]\ny = transpose(x / amax(x), 0, 1)\noutput y", 2,
-     "transposed"},
+    {"TransposeOfAllOverItsMaximum",
+     "input x: f32[600, 512]\ny = transpose(x / amax(x), 0, 1)\noutput y", 2, "transposed"},
     {"UpdateThatWouldRace", "input x: f32[5000]\nupdate x = flip(x, [0])", 2, "still needed"},
     {"Swap", "input a: f32[300]\ninput b: f32[300]\nupdate a = b\nupdate b = a", 3, "still needed"},
 };
@@ -108,6 +143,27 @@ output y)",
                                      kH100);
   EXPECT_THAT(outcome.cuts,
               testing::Contains(testing::Field(&Explanation::Cut::value, HasSubstr("h: bf16"))));
+}
+
+TEST(Fusion, ANormAndItsTransposeMoveWholeSectors) {
+  const Outcome outcome = check_text(
+      "input x: bf16[1024, 384]\ny = transpose(layer_norm(x, [384]), 0, 1)\noutput y", kH100);
+  const PolywellSimLaunchCounters& launch = outcome.counters.launches.at(0);
+  EXPECT_EQ((launch.read.sectors_requested + launch.written.sectors_requested) * 32,
+            outcome.floor_bytes);
+}
+
+TEST(Fusion, MixedReductionsTouchLittleMoreThanTheFloor) {
+  const std::pair<std::string, std::map<std::string, int64_t>> graphs[] = {
+      {"mean_row_entropy", {{"N", 80}}},
+      {"fp8_cast_transpose_amax", {{"N", 256}}},
+      {"adaln_backward", {{"H", 128}}},
+      {"nearest_centroid", {{"N", 20000}}}};
+  for (const auto& [name, sizes] : graphs) {
+    const Outcome outcome = check_file("benchmarks/everyday/" + name + ".pw", {sizes, "sm_90"});
+    EXPECT_EQ(outcome.launches.size(), 1) << name;
+    EXPECT_LE(outcome.counters.footprint_bytes, 1.1 * outcome.floor_bytes) << name;
+  }
 }
 
 TEST(Fusion, ViewsKeepTheirVectors) {

@@ -1,11 +1,11 @@
-#include "compiler/layouts.h"
+#include "compiler/binding.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
 
 #include "runtime/plan/call.h"
-#include "runtime/plan/layout.h"
+#include "runtime/plan/view_bytes.h"
 #include "support/error.h"
 
 namespace polywell::compiler {

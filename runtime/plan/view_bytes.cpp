@@ -1,4 +1,4 @@
-#include "runtime/plan/layout.h"
+#include "runtime/plan/view_bytes.h"
 
 #include <algorithm>
 #include <array>

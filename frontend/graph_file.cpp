@@ -81,8 +81,8 @@ class Walk {
   }
 
   /// For Sizes::Numbers, under which no name refers to the walk's own trace.
-  ir::Graph example(const Statement& input, int first_stream) {
-    Trace trace(stem_of(script_.path), first_stream);
+  ir::Graph example(const Statement& input, int first_sequence) {
+    Trace trace(stem_of(script_.path), first_sequence);
     return at(input, [&] {
       ir::Shape extents = shape_of(input);
       if (!input.value && frontend::example(ir::product(extents)) > kExamplePeriod) {
@@ -335,13 +335,13 @@ TracedGraph GraphFile::trace(const SizeValues& sizes) const {
 
 std::vector<ir::Graph> GraphFile::examples(const SizeValues& sizes,
                                            const std::set<std::string>& except) const {
-  constexpr int kStreamsPerExample = 16, kHalf = ir::Random::kStreams / 2;
+  constexpr int kSequencesPerExample = 16, kHalf = ir::Random::kSequences / 2;
   std::vector<ir::Graph> graphs;
   int position = 0;
   Walk walk(*script_, sizes, Walk::Sizes::Numbers);
   walk.declare(end_of_inputs(*script_), [&](const Statement& input) {
-    const int first_stream = kHalf + position++ * kStreamsPerExample % kHalf;
-    if (!except.contains(input.names[0])) graphs.push_back(walk.example(input, first_stream));
+    const int first_sequence = kHalf + position++ * kSequencesPerExample % kHalf;
+    if (!except.contains(input.names[0])) graphs.push_back(walk.example(input, first_sequence));
   });
   return graphs;
 }

@@ -11,8 +11,8 @@
 namespace polywell::frontend {
 namespace {
 
-// The other half of the streams is for example inputs.
-constexpr int kMaxDraws = ir::Random::kStreams / 2;
+// The other half of the sequences is for example inputs.
+constexpr int kMaxDraws = ir::Random::kSequences / 2;
 
 thread_local Trace* current_trace = nullptr;
 std::atomic<uint64_t> last_serial = 0;
@@ -27,8 +27,8 @@ ir::Shape Val::shape() const {
   return graph.sizes.resolve(graph[node].shape);
 }
 
-Trace::Trace(std::string name, int first_stream)
-    : first_stream_(first_stream),
+Trace::Trace(std::string name, int first_sequence)
+    : first_sequence_(first_sequence),
       serial_(++last_serial),
       outer_(std::exchange(current_trace, this)) {
   graph_.name = std::move(name);
@@ -115,16 +115,16 @@ Tensor Trace::update(const Tensor& target, Val value) {
   return tensor_of(Slot{.value = {value.node}, .updated = argument});
 }
 
-int Trace::take_stream() {
-  if (streams_ == kMaxDraws) fail("the graph passes the limit of {} random draws", kMaxDraws);
-  return (first_stream_ + streams_++) % ir::Random::kStreams;
+int Trace::take_sequence() {
+  if (sequences_ == kMaxDraws) fail("the graph passes the limit of {} random draws", kMaxDraws);
+  return (first_sequence_ + sequences_++) % ir::Random::kSequences;
 }
 
 void Trace::number_draws_from(int64_t number) {
   if (number < 0 || number >= kMaxDraws) {
     fail("draws are numbered from 0 to {}, not {}", kMaxDraws - 1, number);
   }
-  streams_ = static_cast<int>(number);
+  sequences_ = static_cast<int>(number);
 }
 
 void Trace::set_origin(std::string_view op, Location location) {

@@ -47,7 +47,7 @@ class Trace {
   };
 
   /// Becomes the current trace while it lives.
-  explicit Trace(std::string name, int first_stream = 0);
+  explicit Trace(std::string name, int first_sequence = 0);
   ~Trace();
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
@@ -69,7 +69,7 @@ class Trace {
   /// `value` has the dtype and shape of `target`: an argument, or the result of its last update.
   Tensor update(const Tensor& target, Val value);
   bool is_updated(int argument) const { return update_of_[argument] >= 0; }
-  int take_stream();
+  int take_sequence();
   /// The next draw has this number, and later ones follow it.
   void number_draws_from(int64_t number);
 
@@ -92,8 +92,8 @@ class Trace {
   std::vector<Step> steps_;
   std::vector<int> update_of_;  ///< For each argument, a position in the graph's updates, or -1.
   ir::OriginRef origin_;
-  int first_stream_;
-  int streams_ = 0;
+  int first_sequence_;
+  int sequences_ = 0;
   uint64_t serial_;
   Trace* outer_;
 };

@@ -17,7 +17,7 @@ Val random_bits(int count, const ir::Shape& shape) {
     return map(ir::ScalarOp::ShiftLeft, high, 32) | random_bits(32, shape);
   }
   Trace& trace = Trace::current();
-  const Val word = trace.add(ir::Random{trace.take_stream()}, i32, shape, {});
+  const Val word = trace.add(ir::Random{trace.take_sequence()}, i32, shape, {});
   return (count == 32 ? convert(word, i64) : word) & (std::ldexp(1.0, count) - 1);
 }
 

@@ -29,6 +29,8 @@ void Block::end_loop() {
   const int loop = std::bit_width(open_) - 1;
   context_.builder.end_region();
   set_step(loop, 0);
+  // What the loop carried is still in scope, but is no longer of the tile at hand.
+  for (auto& [layout, tile] : tiles_) tile.forget(loops_[layout][loop].dimension);
   open_ &= ~only(loop);
 }
 

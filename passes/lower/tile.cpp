@@ -50,6 +50,12 @@ void Tile::define_state(int reduction, Copy copy, Monoid::State state) {
   states_[{reduction, copy}] = std::move(state);
 }
 
+void Tile::forget(int dimension) {
+  for (size_t id = 0; id < known_.size(); ++id) {
+    if (contains(dimensions_[id], dimension)) std::ranges::fill(known_[id], -1);
+  }
+}
+
 Expr Tile::instantiate(const Expr& expr, Copy copy, std::optional<int> lane) {
   const Expr result = substitute(expr, [&](const Atom& variable) -> std::optional<Expr> {
     if (variable.is(Variable::Axis)) return at_.axis(variable.number, copy);

@@ -30,6 +30,9 @@ class Tile {
   void define(int value, Copy copy, ir::ValueId id);
   void define_state(int reduction, Copy copy, ir::Monoid::State state);
 
+  /// Drops the values that vary along a dimension, once a loop along it has ended.
+  void forget(int dimension);
+
   /// Emits a load anew, at the current coordinates.
   ir::ValueId load(int value, Copy copy);
 

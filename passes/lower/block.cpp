@@ -49,4 +49,14 @@ Expr Block::parity() const {
   return count % 2;
 }
 
+Mask Block::is_owner(int layout, DimensionSet dimensions) const {
+  const Coordinates& at = tiles_.at(layout).coordinates();
+  const std::vector<PlacedDigit> digits = at.layout().block_digits();
+  Mask mask;
+  for (const int k : members_of(digits_in(digits, ~dimensions) & ~outlasted_)) {
+    mask.push_back(-at.digit(digits[k]));
+  }
+  return mask;
+}
+
 }  // namespace polywell::passes

@@ -29,11 +29,17 @@ class Block {
   /// Changes between 0 and 1 each time that the code here runs.
   ir::Expr parity() const;
 
+  /// From here on, of the blocks that differ in these digits only the last to arrive is running.
+  void outlast(ir::BlockDigitSet digits) { outlasted_ |= digits; }
+  /// Holds in one of the running blocks that have the same points of these dimensions.
+  ir::Mask is_owner(int layout, ir::DimensionSet dimensions) const;
+
  private:
   Context& context_;
   std::map<int, Tile> tiles_;
   std::map<int, std::vector<ir::PlacedDigit>> loops_;  ///< By layout.
   ir::LoopSet open_ = 0;
+  ir::BlockDigitSet outlasted_ = 0;
 };
 
 }  // namespace polywell::passes

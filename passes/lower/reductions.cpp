@@ -180,11 +180,7 @@ void Reductions::end(const Sweep& sweep) {
   std::erase_if(fed, [&](int job) { return !jobs_[job].leaves_shares; });
   if (!fed.empty()) b_.comment("Leave this block's shares in the workspace.");
   for (const int job : fed) {
-    const Coordinates& at = tile_of(job).coordinates();
-    Mask is_owner = at.is_first(Level::Cluster, ~jobs_[job].dimensions());
-    std::ranges::copy(at.is_first(Level::Grid, ~jobs_[job].dimensions()),
-                      std::back_inserter(is_owner));
-    publish(job, shares_to_leave(job), std::move(is_owner));
+    publish(job, shares_to_leave(job), block_.is_owner(jobs_[job].layout, jobs_[job].dimensions()));
   }
   collect(collected, shares);
   finish(sweep.finished);

@@ -96,7 +96,7 @@ class PhaseWriter {
         reductions_.meet(meeting);
         if (meeting.waits) continue;
         ++last_arrivals_;
-        outlasted_ |= meeting.across;
+        block_.outlast(meeting.across);
       }
     }
   }
@@ -145,24 +145,15 @@ class PhaseWriter {
           reductions_.feed(id);
         }
       }
-      for (const auto& [dimensions, alike] : stores) {
-        store_all(block_.tile(layout), dimensions, alike);
-      }
+      for (const auto& [dimensions, alike] : stores) store_all(layout, dimensions, alike);
     });
   }
 
-  /// Of the threads that have the same points, the first.
-  Mask is_owner(const Coordinates& at, DimensionSet dimensions) const {
-    Mask mask = at.is_first(Level::Thread, ~dimensions);
-    const std::vector<PlacedDigit> digits = at.layout().block_digits();
-    for (const int k : members_of(digits_in(digits, ~dimensions) & ~outlasted_)) {
-      mask.push_back(-at.digit(digits[k]));
-    }
-    return mask;
-  }
-
-  void store_all(Tile& tile, DimensionSet dimensions, const std::vector<int>& stores) {
-    const Mask owner = is_owner(tile.coordinates(), dimensions);
+  /// Of the threads that have the same points, the first stores.
+  void store_all(int layout, DimensionSet dimensions, const std::vector<int>& stores) {
+    Tile& tile = block_.tile(layout);
+    Mask owner = tile.coordinates().is_first(Level::Thread, ~dimensions);
+    std::ranges::copy(block_.is_owner(layout, dimensions), std::back_inserter(owner));
     if (!owner.empty()) {
       b_.comment("One thread stores each result.");
       b_.begin_if(context_.indices.test(owner));
@@ -186,7 +177,6 @@ class PhaseWriter {
   const Sweep* busiest_ = nullptr;
   const Sweep* last_in_cluster_ = nullptr;
   int last_arrivals_ = 0;  ///< Open branches that only a meeting's last block takes.
-  BlockDigitSet outlasted_ = 0;
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
-// The rules that a schedule must keep. Any schedule that keeps them can be lowered.
+// The rules that a schedule must keep. Any schedule that keeps them can be lowered, for a target
+// that has the clusters, the shared memory and the blocks at once that it asks for.
 
 #include <algorithm>
 #include <bit>
@@ -170,8 +171,29 @@ class Verifier {
                  includes(job.loops, loops_around(*stage, value)),
              "a value is staged inside a loop that its user is not in");
     }
+    for (int store = 0; store < std::ssize(nest_.stores); ++store) verify_overwrite(job, store);
     if (job.kind == Job::Kind::Reduce) verify_state(job, layout);
     if (job.kind == Job::Kind::Collect || job.leaves_shares) verify_shares(job, layout);
+  }
+
+  /// Of the threads that have the same point of a store, one makes it, and waits for no other.
+  void verify_overwrite(const Job& job, int id) const {
+    const LoopNest::Store& store = nest_.stores[id];
+    if (includes(store.axes,
+                 schedule_.layouts[schedule_.layout_of_store(id)].axes_of(~DimensionSet{0})))
+      return;
+    const auto is_overwritten = [&](int value) {
+      return nest_[value].is<Load>() && nest_[value].as<Load>()->buffer == store.buffer;
+    };
+    if (std::ranges::none_of(job.values, is_overwritten)) return;
+    // Every thread computes a staged value.
+    const auto stages_old_value = [&](int value) {
+      return schedule_.stage_of(value) != nullptr &&
+             std::ranges::any_of(needed_by(nest_, {value}), is_overwritten);
+    };
+    ensure(job.kind == Job::Kind::Store && nest_.stores[job.id].axes == store.axes &&
+               std::ranges::none_of(job.values, stages_old_value),
+           "an element that one thread overwrites is loaded by others");
   }
 
   void verify_state(const Job& job, const Layout& layout) const {

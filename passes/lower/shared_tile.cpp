@@ -83,9 +83,8 @@ int SharedTile::conflicts(Swizzle swizzle) const {
         held.fill(-1);
         for (int thread = first; thread < first + together; ++thread) {
           const int element = bases[thread] + side.segments[k].offset;
-          const int chunk = element / chunk_;
-          const int flips =
-              (chunk >> swizzle.first) ^ (swizzle.second > 0 ? chunk >> swizzle.second : 0);
+          const int line = element / chunk_ / kChunksPerLine;
+          const int flips = (line >> swizzle.shift) ^ (line * swizzle.factor);
           const int unit = (element ^ ((flips & swizzle.mask) * chunk_)) * size_of(dtype_) / bytes;
           int& bank = held[unit % together];
           extra += bank >= 0 && bank != unit;
@@ -98,14 +97,13 @@ int SharedTile::conflicts(Swizzle swizzle) const {
 }
 
 SharedTile::Swizzle SharedTile::choose_swizzle() const {
-  constexpr int kLowestShift = 3;  // Lower bits are the ones that change.
-  constexpr int kHighestShift = 8;
+  constexpr int kHighestShift = 5;
   Swizzle best;
   int fewest = conflicts(best);
-  for (const int second : {0, kLowestShift}) {
-    for (int first = std::max(kLowestShift, second + 1); first <= kHighestShift; ++first) {
+  for (const int factor : {0, 1, 2, 4}) {
+    for (int shift = 0; shift <= kHighestShift; ++shift) {
       for (int mask = kChunksPerLine - 1; mask > 0 && fewest > 0; mask /= 2) {
-        const Swizzle swizzle{first, second, mask};
+        const Swizzle swizzle{shift, factor, mask};
         const int count = conflicts(swizzle);
         if (count < fewest) std::tie(best, fewest) = std::pair(swizzle, count);
       }
@@ -117,14 +115,13 @@ SharedTile::Swizzle SharedTile::choose_swizzle() const {
 ValueId SharedTile::offset_of(const Expr& slot, const Expr& element) {
   KernelBuilder& b = context_.builder;
   if (swizzle_.mask == 0) return context_.indices.lower(slot * slot_size_ + element);
-  const auto flips = [&](int shift) {
-    const Expr bits = shift == 0 ? 0 : element / (chunk_ << shift) % (swizzle_.mask + 1);
-    return context_.indices.lower(bits * chunk_);
+  const auto flips = [&](const Expr& bits) {
+    return context_.indices.lower(bits % (swizzle_.mask + 1) * chunk_);
   };
   // Only the position within a line changes, so that lines stay a constant distance apart.
   const int line = chunk_ * kChunksPerLine;
-  const ValueId first = flips(swizzle_.first);
-  const ValueId both = b.index(IndexOp::Xor, first, flips(swizzle_.second));
+  const ValueId first = flips(element / (line << swizzle_.shift));
+  const ValueId both = b.index(IndexOp::Xor, first, flips(element / line * swizzle_.factor));
   const ValueId within = b.index(IndexOp::Xor, context_.indices.lower(element % line), both);
   return b.index(IndexOp::Add, within,
                  context_.indices.lower(slot * slot_size_ + element / line * line));

@@ -11,7 +11,7 @@ namespace polywell::passes {
 ///
 /// Each thread moves its elements in the longest runs that are consecutive in the tile, up to 16
 /// bytes, whichever vectors they come from. The 16-byte chunks are permuted by an XOR of their
-/// higher address bits, chosen so that no layout meets a bank conflict.
+/// higher address bits, chosen so that the layouts meet the fewest bank conflicts.
 class SharedTile {
  public:
   /// The first view is the writer's. There is room for `slots` tiles.
@@ -45,10 +45,10 @@ class SharedTile {
     int run;                        ///< The elements of an access.
   };
 
-  /// Chunk c moves to c ^ (((c >> first) ^ (c >> second)) & mask); a shift of 0 is left out.
+  /// Chunk c of line n moves to c ^ (((n >> shift) ^ (n * factor)) & mask).
   struct Swizzle {
-    int first = 0;
-    int second = 0;
+    int shift = 0;
+    int factor = 0;  ///< Suits threads that take this many chunks from each of consecutive lines.
     int mask = 0;
   };
 

@@ -29,7 +29,7 @@ void Block::end_loop() {
   const int loop = std::bit_width(open_) - 1;
   context_.builder.end_region();
   set_step(loop, 0);
-  // A value that the loop carried is still in scope, but is that of no step.
+  // What the loop carried is still in scope, but is no longer of the tile at hand.
   for (auto& [layout, tile] : tiles_) tile.forget(loops_[layout][loop].dimension);
   open_ &= ~only(loop);
 }
@@ -47,6 +47,16 @@ Expr Block::parity() const {
   Expr count = 0;
   for (const int loop : members_of(open_)) count = count * steps_of(loop) + step(loop);
   return count % 2;
+}
+
+Mask Block::is_owner(int layout, DimensionSet dimensions) const {
+  const Coordinates& at = tiles_.at(layout).coordinates();
+  const std::vector<PlacedDigit> digits = at.layout().block_digits();
+  Mask mask;
+  for (const int k : members_of(digits_in(digits, ~dimensions) & ~outlasted_)) {
+    mask.push_back(-at.digit(digits[k]));
+  }
+  return mask;
 }
 
 }  // namespace polywell::passes

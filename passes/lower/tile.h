@@ -30,7 +30,7 @@ class Tile {
   void define(int value, Copy copy, ir::ValueId id);
   void define_state(int reduction, Copy copy, ir::Monoid::State state);
 
-  /// Of the values that vary along a dimension, whose loop has ended.
+  /// Drops the values that vary along a dimension, once a loop along it has ended.
   void forget(int dimension);
 
   /// Emits a load anew, at the current coordinates.

@@ -6,7 +6,8 @@ namespace polywell::passes {
 
 using namespace ir;
 
-Block::Block(Context& context, const LoopNest& nest, const Schedule& schedule, const Phase& phase)
+Block::Block(KernelContext& context, const LoopNest& nest, const Schedule& schedule,
+             const Phase& phase)
     : context_(context) {
   for (const int layout : phase.layouts) {
     tiles_.try_emplace(layout, context, nest, schedule.layouts[layout]);

@@ -10,7 +10,7 @@ namespace polywell::passes {
 /// What a block has during one phase: a tile in each layout, and the loops that move them together.
 class Block {
  public:
-  Block(Context& context, const ir::LoopNest& nest, const ir::Schedule& schedule,
+  Block(KernelContext& context, const ir::LoopNest& nest, const ir::Schedule& schedule,
         const ir::Phase& phase);
 
   Tile& tile(int layout) { return tiles_.at(layout); }
@@ -35,7 +35,7 @@ class Block {
   ir::Mask is_owner(int layout, ir::DimensionSet dimensions) const;
 
  private:
-  Context& context_;
+  KernelContext& context_;
   std::map<int, Tile> tiles_;
   std::map<int, std::vector<ir::PlacedDigit>> loops_;  ///< By layout.
   ir::LoopSet open_ = 0;

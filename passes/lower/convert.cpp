@@ -6,7 +6,7 @@ namespace polywell::passes {
 
 using namespace ir;
 
-Conversion::Conversion(Context& context, const LoopNest& nest, Block& block, int value,
+Conversion::Conversion(KernelContext& context, const LoopNest& nest, Block& block, int value,
                        AxisSet axes, const Stage& stage, uint64_t users, int slots)
     : context_(context), block_(block), value_(value), layouts_{stage.layout} {
   std::ranges::copy(members_of(users & ~only(stage.layout)), std::back_inserter(layouts_));

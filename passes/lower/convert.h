@@ -15,8 +15,8 @@ namespace polywell::passes {
 class Conversion {
  public:
   /// `users` has a bit for each layout. Shared memory gets room for `slots` tiles.
-  Conversion(Context& context, const ir::LoopNest& nest, Block& block, int value, ir::AxisSet axes,
-             const ir::Stage& stage, uint64_t users, int slots);
+  Conversion(KernelContext& context, const ir::LoopNest& nest, Block& block, int value,
+             ir::AxisSet axes, const ir::Stage& stage, uint64_t users, int slots);
 
   /// Whether threads read what others wrote.
   bool needs_barrier() const { return shared_ && layouts_.size() > 1; }
@@ -32,7 +32,7 @@ class Conversion {
   std::vector<TileView> choose_views(const ir::Shape& extents, ir::AxisSet axes, DType dtype) const;
   std::vector<ir::ValueId> vectors();
 
-  Context& context_;
+  KernelContext& context_;
   Block& block_;
   int value_;
   std::vector<int> layouts_;  ///< The stage's first.

@@ -11,7 +11,7 @@ namespace polywell::passes {
 
 using namespace ir;
 
-Coordinates::Coordinates(Context& context, const Shape& extents, const Layout& layout)
+Coordinates::Coordinates(KernelContext& context, const Shape& extents, const Layout& layout)
     : extents_(extents),
       layout_(layout),
       lanes_(layout.count(Level::Vector)),

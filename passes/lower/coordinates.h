@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "passes/lower/context.h"
+#include "passes/lower/kernel_context.h"
 
 namespace polywell::passes {
 
@@ -14,7 +14,7 @@ using Copy = int;
 /// number, the steps of the loops and the lane variable.
 class Coordinates {
  public:
-  Coordinates(Context& context, const ir::Shape& extents, const ir::Layout& layout);
+  Coordinates(KernelContext& context, const ir::Shape& extents, const ir::Layout& layout);
 
   const ir::Layout& layout() const { return layout_; }
   int lanes() const { return lanes_; }

@@ -18,7 +18,7 @@ int count_of(int bits) { return 1 << std::popcount(static_cast<unsigned>(bits));
 
 }  // namespace
 
-Exchange::Exchange(Context& context, const Coordinates& at, int bits, Expr parity)
+Exchange::Exchange(KernelContext& context, const Coordinates& at, int bits, Expr parity)
     : context_(context),
       b_(context.builder),
       at_(at),

@@ -15,7 +15,7 @@ class Exchange {
  public:
   /// Among the threads whose numbers differ only in `bits`. Within a loop, `parity` alternates
   /// between two sets of shared slots, so that one barrier is enough.
-  Exchange(Context& context, const Coordinates& at, int bits, ir::Expr parity);
+  Exchange(KernelContext& context, const Coordinates& at, int bits, ir::Expr parity);
 
   void across_threads(std::span<Partial> partials);
   /// After `across_threads`.
@@ -38,7 +38,7 @@ class Exchange {
   int lanes_of(const Partial& partial, size_t part) const;
   int sets() const { return parity_.constant() ? 1 : 2; }
 
-  Context& context_;
+  KernelContext& context_;
   KernelBuilder& b_;
   const Coordinates& at_;
   int bits_;

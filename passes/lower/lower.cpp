@@ -52,7 +52,7 @@ class KernelWriter {
 
   BoundKernel write_kernel(std::span<const Phase> phases) {
     const Layout& layout = layout_of(phases[0]);
-    Context context(program_, target_, index_type_);
+    KernelContext context(program_, target_, index_type_);
     context.threads = layout.count(Level::Thread);
     context.uncached = schedule_.hints.uncached;
     for (const LoopNest::Store& store : nest_.stores) context.written.push_back(store.buffer);

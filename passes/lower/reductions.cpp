@@ -10,8 +10,8 @@ namespace polywell::passes {
 
 using namespace ir;
 
-Reductions::Reductions(Context& context, const LoopNest& nest, const Phase& phase, Block& block,
-                       LeftShares& left)
+Reductions::Reductions(KernelContext& context, const LoopNest& nest, const Phase& phase,
+                       Block& block, LeftShares& left)
     : context_(context),
       b_(context.builder),
       nest_(nest),

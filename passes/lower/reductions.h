@@ -16,7 +16,7 @@ using LeftShares = std::map<int, Shares>;
 /// over, level by level: copies and lanes, loops, threads, and then blocks.
 class Reductions {
  public:
-  Reductions(Context& context, const ir::LoopNest& nest, const ir::Phase& phase, Block& block,
+  Reductions(KernelContext& context, const ir::LoopNest& nest, const ir::Phase& phase, Block& block,
              LeftShares& left);
 
   /// At the top of a sweep's loop, at its bottom, and after it.
@@ -55,7 +55,7 @@ class Reductions {
                 const std::function<ir::DimensionSet(const ir::Job&)>& among);
   void finish(const std::vector<int>& jobs);
 
-  Context& context_;
+  KernelContext& context_;
   KernelBuilder& b_;
   const ir::LoopNest& nest_;
   const std::vector<ir::Job>& jobs_;

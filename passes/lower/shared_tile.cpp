@@ -13,8 +13,8 @@ constexpr int kChunksPerLine = Target::kBanks * Target::kBankBytes / kChunkBytes
 
 }  // namespace
 
-SharedTile::SharedTile(Context& context, DType dtype, const std::vector<TileView>& views, int slots,
-                       std::string name)
+SharedTile::SharedTile(KernelContext& context, DType dtype, const std::vector<TileView>& views,
+                       int slots, std::string name)
     : context_(context), dtype_(dtype), chunk_(kChunkBytes / size_of(dtype)) {
   for (const TileView& view : views) sides_.push_back(side_of(context, dtype, view));
   if (!context.target.is_cpu() && views.size() > 1) swizzle_ = choose_swizzle();
@@ -23,7 +23,8 @@ SharedTile::SharedTile(Context& context, DType dtype, const std::vector<TileView
   array_ = context.builder.shared_array(dtype, int64_t{slots} * slot_size_, std::move(name));
 }
 
-SharedTile::Side SharedTile::side_of(const Context& context, DType dtype, const TileView& view) {
+SharedTile::Side SharedTile::side_of(const KernelContext& context, DType dtype,
+                                     const TileView& view) {
   const int widest = context.slot_piece(dtype, std::max(view.lanes(), kChunkBytes));
   std::vector<int> offsets;
   for (const Copy copy : view.copies()) {
@@ -57,7 +58,7 @@ SharedTile::Side SharedTile::side_of(const Context& context, DType dtype, const 
   return side;
 }
 
-int SharedTile::count_accesses(const Context& context, DType dtype,
+int SharedTile::count_accesses(const KernelContext& context, DType dtype,
                                const std::vector<TileView>& views) {
   int accesses = 0;
   for (const TileView& view : views) {

@@ -15,11 +15,11 @@ namespace polywell::passes {
 class SharedTile {
  public:
   /// The first view is the writer's. There is room for `slots` tiles.
-  SharedTile(Context& context, DType dtype, const std::vector<TileView>& views, int slots,
+  SharedTile(KernelContext& context, DType dtype, const std::vector<TileView>& views, int slots,
              std::string name);
 
   /// How many loads and stores a thread needs, for one write and one read in each other view.
-  static int count_accesses(const Context& context, DType dtype,
+  static int count_accesses(const KernelContext& context, DType dtype,
                             const std::vector<TileView>& views);
 
   /// One vector for each of the view's copies.
@@ -52,12 +52,12 @@ class SharedTile {
     int mask = 0;
   };
 
-  static Side side_of(const Context& context, DType dtype, const TileView& view);
+  static Side side_of(const KernelContext& context, DType dtype, const TileView& view);
   int conflicts(Swizzle swizzle) const;
   Swizzle choose_swizzle() const;
   ir::ValueId offset_of(const ir::Expr& slot, const ir::Expr& element);
 
-  Context& context_;
+  KernelContext& context_;
   DType dtype_;
   int chunk_;  ///< Elements in 16 bytes.
   std::vector<Side> sides_;

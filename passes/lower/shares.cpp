@@ -52,7 +52,7 @@ bool is_never_above(const Sizes& sizes, const Expr& count, int64_t limit) {
 }
 
 /// Runs `body` for each round. It leaves states in the partials, which are merged over all rounds.
-void accumulate(Context& context, std::span<const Reading> readings, const Expr& rounds,
+void accumulate(KernelContext& context, std::span<const Reading> readings, const Expr& rounds,
                 const std::function<void(const Expr&)>& body) {
   if (rounds == 1) return body(0);
   KernelBuilder& b = context.builder;
@@ -89,8 +89,8 @@ Expr count_of(const Layout& layout, BlockDigitSet digits) {
   return product_of(block_digits(layout, digits));
 }
 
-Shares::Shares(Context& context, const Layout& writer, DimensionSet kept, BlockDigitSet across,
-               BlockDigitSet apart, const State& state)
+Shares::Shares(KernelContext& context, const Layout& writer, DimensionSet kept,
+               BlockDigitSet across, BlockDigitSet apart, const State& state)
     : writer_(&writer),
       kept_(kept),
       across_(across),
@@ -175,7 +175,7 @@ State Shares::read(Tile& tile, Copy copy, const Expr& share, Mask mask) const {
   return read_at(tile, address(at, copy, share), mask);
 }
 
-void merge_shares(Context& context, std::span<const Reading> readings, int bits) {
+void merge_shares(KernelContext& context, std::span<const Reading> readings, int bits) {
   KernelBuilder& b = context.builder;
   Sizes& sizes = context.program.graph.sizes;
   const Expr& count = readings[0].shares->count();

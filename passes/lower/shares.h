@@ -18,7 +18,7 @@ class Shares {
  public:
   /// The blocks that differ in `across` have shares of the same results, and those that differ in
   /// `apart` have other results. `state` gives the types.
-  Shares(Context& context, const ir::Layout& writer, ir::DimensionSet kept,
+  Shares(KernelContext& context, const ir::Layout& writer, ir::DimensionSet kept,
          ir::BlockDigitSet across, ir::BlockDigitSet apart, const State& state);
 
   /// Of each result.
@@ -67,6 +67,6 @@ struct Reading {
 
 /// The threads that differ in `bits` each merge some of the shares, of which all readings have
 /// equally many. The partials' states give the types, and are replaced.
-void merge_shares(Context& context, std::span<const Reading> readings, int bits);
+void merge_shares(KernelContext& context, std::span<const Reading> readings, int bits);
 
 }  // namespace polywell::passes

@@ -58,7 +58,8 @@ std::optional<Shuffles> Shuffles::between(const TileView& from, const TileView& 
   return shuffles;
 }
 
-std::vector<ValueId> Shuffles::apply(Context& context, const std::vector<ValueId>& vectors) const {
+std::vector<ValueId> Shuffles::apply(KernelContext& context,
+                                     const std::vector<ValueId>& vectors) const {
   KernelBuilder& b = context.builder;
   Expr own_bits = 0;
   for (const int bit : members_of(free_bits(from_) % Target::kWarp)) {

@@ -15,7 +15,8 @@ class Shuffles {
   static std::optional<Shuffles> between(const TileView& from, const TileView& to);
 
   /// One vector for each of the views' copies.
-  std::vector<ir::ValueId> apply(Context& context, const std::vector<ir::ValueId>& vectors) const;
+  std::vector<ir::ValueId> apply(KernelContext& context,
+                                 const std::vector<ir::ValueId>& vectors) const;
 
  private:
   /// How one lane of one copy is filled.

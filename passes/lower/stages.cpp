@@ -9,8 +9,8 @@ namespace polywell::passes {
 
 using namespace ir;
 
-Stages::Stages(Context& context, const LoopNest& nest, const Schedule& schedule, const Phase& phase,
-               Block& block)
+Stages::Stages(KernelContext& context, const LoopNest& nest, const Schedule& schedule,
+               const Phase& phase, Block& block)
     : context_(context), b_(context.builder), nest_(nest), phase_(phase), block_(block) {
   if (schedule.stages.empty()) return;
   Sizes& sizes = context.program.graph.sizes;

@@ -11,7 +11,7 @@ namespace polywell::passes {
 /// or from an earlier step of a loop.
 class Stages {
  public:
-  Stages(Context& context, const ir::LoopNest& nest, const ir::Schedule& schedule,
+  Stages(KernelContext& context, const ir::LoopNest& nest, const ir::Schedule& schedule,
          const ir::Phase& phase, Block& block);
 
   /// Begins a loop, and before it starts the loads of those `values` that run ahead in it.
@@ -64,7 +64,7 @@ class Stages {
   ir::Expr slot_of(const Staged& staged) const;
   bool waits_for_nothing(int load) const;
 
-  Context& context_;
+  KernelContext& context_;
   KernelBuilder& b_;
   const ir::LoopNest& nest_;
   const ir::Phase& phase_;

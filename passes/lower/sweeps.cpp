@@ -20,8 +20,8 @@ void for_each_sweep(std::span<const Sweep> sweeps, const std::function<void(cons
 
 class PhaseWriter {
  public:
-  PhaseWriter(Context& context, const LoopNest& nest, const Schedule& schedule, const Phase& phase,
-              LeftShares& shares)
+  PhaseWriter(KernelContext& context, const LoopNest& nest, const Schedule& schedule,
+              const Phase& phase, LeftShares& shares)
       : context_(context),
         b_(context.builder),
         nest_(nest),
@@ -166,7 +166,7 @@ class PhaseWriter {
     if (!owner.empty()) b_.end_region();
   }
 
-  Context& context_;
+  KernelContext& context_;
   KernelBuilder& b_;
   const LoopNest& nest_;
   const Schedule& schedule_;
@@ -181,7 +181,7 @@ class PhaseWriter {
 
 }  // namespace
 
-void lower_phase(Context& context, const LoopNest& nest, const Schedule& schedule,
+void lower_phase(KernelContext& context, const LoopNest& nest, const Schedule& schedule,
                  const Phase& phase, bool is_last, LeftShares& shares) {
   PhaseWriter(context, nest, schedule, phase, shares)
       .write(plan_sweeps(nest, schedule, phase, is_last));

@@ -10,7 +10,7 @@ namespace polywell::passes {
 
 using namespace ir;
 
-Tile::Tile(Context& context, const LoopNest& nest, const Layout& layout)
+Tile::Tile(KernelContext& context, const LoopNest& nest, const Layout& layout)
     : context_(context),
       b_(context.builder),
       nest_(nest),

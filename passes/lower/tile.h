@@ -13,7 +13,7 @@ namespace polywell::passes {
 /// vectors where they vary along the lanes and once for all the copies that agree on them.
 class Tile {
  public:
-  Tile(Context& context, const ir::LoopNest& nest, const ir::Layout& layout);
+  Tile(KernelContext& context, const ir::LoopNest& nest, const ir::Layout& layout);
 
   Coordinates& coordinates() { return at_; }
   const Coordinates& coordinates() const { return at_; }
@@ -81,7 +81,7 @@ class Tile {
   ir::Mask mask_of(int id, Copy copy, std::optional<int> lane);
   std::vector<Piece> pieces_of(int id, Copy copy, std::optional<int> lane);
 
-  Context& context_;
+  KernelContext& context_;
   KernelBuilder& b_;
   const ir::LoopNest& nest_;
   Coordinates at_;

@@ -1,4 +1,4 @@
-#include "passes/lower/context.h"
+#include "passes/lower/kernel_context.h"
 
 #include <algorithm>
 
@@ -6,45 +6,46 @@ namespace polywell::passes {
 
 using namespace ir;
 
-Context::Context(Program& for_program, const Target& for_target, DType index_type)
+KernelContext::KernelContext(Program& for_program, const Target& for_target, DType index_type)
     : program(for_program),
       target(for_target),
       builder(index_type, !for_target.is_cpu() && for_target.sm >= 80),
       indices(builder, for_program.graph.sizes) {}
 
-ValueId Context::pointer(BufferId buffer) {
+ValueId KernelContext::pointer(BufferId buffer) {
   const Memory memory = std::ranges::count(written, buffer) > 0 ? Memory::Global : Memory::ReadOnly;
   return builder.parameter({program[buffer].name, {program[buffer].dtype, 1, memory}}, buffer);
 }
 
-BufferId Context::add_workspace(DType dtype, const Expr& elements) {
-  program.buffers.push_back({Buffer::Kind::Workspace, 0, "partials", dtype, elements});
+BufferId KernelContext::add_workspace(DType dtype, const Expr& elements) {
+  program.buffers.push_back({Buffer::Kind::Workspace, 0, "shares", dtype, elements});
   return written.emplace_back(static_cast<BufferId>(program.buffers.size() - 1));
 }
 
-std::vector<ValueId> Context::meeting(const Expr& slot, const Expr& slots, const Expr& blocks) {
+std::vector<ValueId> KernelContext::meeting(const Expr& slot, const Expr& slots,
+                                            const Expr& blocks) {
   const Expr first = semaphore_slots;
   semaphore_slots = first + slots;
   return {builder.parameter({"semaphores", {i32, 1, Memory::Global}}, Semaphores{}),
           indices.lower(first + slot), indices.lower(blocks)};
 }
 
-void Context::barrier() {
+void KernelContext::barrier() {
   if (threads > 1) builder.perform(Opcode::BlockBarrier);
 }
 
-std::vector<ValueId> Context::masked(std::vector<ValueId> operands, const Mask& mask) {
+std::vector<ValueId> KernelContext::masked(std::vector<ValueId> operands, const Mask& mask) {
   if (!std::ranges::all_of(mask, provably_nonnegative)) operands.push_back(indices.test(mask));
   return operands;
 }
 
-int Context::slot_piece(DType dtype, int lanes) const {
+int KernelContext::slot_piece(DType dtype, int lanes) const {
   if (target.is_cpu()) return lanes;
   return std::min(lanes, target.vector_bytes / size_of(dtype));
 }
 
-ValueId Context::load_slot(ValueId array, const Expr& slot, const Expr& slots, int lanes,
-                           const Mask& mask, std::optional<Expr> peer) {
+ValueId KernelContext::load_slot(ValueId array, const Expr& slot, const Expr& slots, int lanes,
+                                 const Mask& mask, std::optional<Expr> peer) {
   const DType dtype = builder.type(array).dtype;
   const int width = slot_piece(dtype, lanes);
   std::vector<ValueId> pieces;
@@ -57,8 +58,8 @@ ValueId Context::load_slot(ValueId array, const Expr& slot, const Expr& slots, i
   return builder.pack(std::move(pieces));
 }
 
-void Context::store_slot(ValueId array, const Expr& slot, const Expr& slots, ValueId value,
-                         const Mask& mask) {
+void KernelContext::store_slot(ValueId array, const Expr& slot, const Expr& slots, ValueId value,
+                               const Mask& mask) {
   const Type type = builder.type(value);
   const int width = slot_piece(type.dtype, type.lanes);
   for (int piece = 0; piece < type.lanes / width; ++piece) {

@@ -9,8 +9,8 @@
 namespace polywell::passes {
 
 /// What all parts of the lowering of one kernel share.
-struct Context {
-  Context(ir::Program& for_program, const ir::Target& for_target, DType index_type);
+struct KernelContext {
+  KernelContext(ir::Program& for_program, const ir::Target& for_target, DType index_type);
 
   /// The pointer to a buffer. It is read-only unless the kernel lists the buffer in `written`.
   ir::ValueId pointer(ir::BufferId buffer);

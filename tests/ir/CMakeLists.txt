@@ -1,1 +1,1 @@
-polywell_tests(ir polywell_ir)
+polywell_tests(ir polywell_ir polywell_reference)

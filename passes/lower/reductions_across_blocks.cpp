@@ -30,9 +30,11 @@ void Reductions::feed_workspace(int id) {
     steps_taken = steps_taken + block_.step(loop);
   }
   const ValueId has_begun = context_.indices.test({steps_taken - 1});
-  // Each share is padded to whole tiles, and so needs no mask.
+  // At the first step nothing is there to read, which on a CPU is not worth a branch.
+  const Mask is_written = context_.target.is_cpu() ? Mask{} : Mask{steps_taken - 1};
+  // Each share is padded to whole tiles, and so needs no bounds.
   for (const Copy copy : copies_of(id)) {
-    const State so_far = accumulator.keep_if(has_begun, shares.read_own(tile, copy));
+    const State so_far = accumulator.keep_if(has_begun, shares.read_own(tile, copy, is_written));
     shares.write(tile, copy, accumulator.absorb(so_far, items_of(id, copy)), {});
   }
 }

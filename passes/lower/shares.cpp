@@ -163,9 +163,9 @@ State Shares::read_at(Tile& tile, const Address& address, const Mask& mask) cons
   return state;
 }
 
-State Shares::read_own(Tile& tile, Copy copy) const {
+State Shares::read_own(Tile& tile, Copy copy, const Mask& mask) const {
   const Coordinates& at = tile.coordinates();
-  return read_at(tile, address(at, copy, number_of(at, across_)), {});
+  return read_at(tile, address(at, copy, number_of(at, across_)), mask);
 }
 
 State Shares::read(Tile& tile, Copy copy, const Expr& share, Mask mask) const {

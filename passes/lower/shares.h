@@ -26,7 +26,7 @@ class Shares {
 
   /// This block's share, in the writer's layout.
   void write(Tile& tile, Copy copy, const State& state, const ir::Mask& mask) const;
-  State read_own(Tile& tile, Copy copy) const;
+  State read_own(Tile& tile, Copy copy, const ir::Mask& mask) const;
 
   /// Any block's share, in any layout that has the same kept dimensions.
   State read(Tile& tile, Copy copy, const ir::Expr& share, ir::Mask mask) const;

@@ -202,6 +202,8 @@ class Verifier {
       ensure(
           (layout.bits_of(Level::Thread, ~job.kept) | layout.bits_of(Level::Vector, job.over)) == 0,
           "a state that runs in the workspace belongs to one thread and one lane");
+      ensure(digits_in(layout.block_digits(), ~job.dimensions()) == 0,
+             "a state that runs in the workspace belongs to one block");
     } else if (!job.leaves_shares && digits_in(layout.block_digits(), job.over) != 0) {
       ensure(job.scope == 0 || digits_in(layout.digits_at(Level::Grid), job.over) == 0,
              "the blocks of a grid meet only outside of all loops");

@@ -186,6 +186,13 @@ const Rule kRulesOfPhases[] = {
        c.columns().digits = {{breaks ? Thread : Unroll, 2}, {Serial, 4, 1}};
        c.stage({.values = {c.sum_each_row()}, .home = Home::Workspace});
      }},
+    {"a state that runs in the workspace belongs to one block",
+     [](Case& c, bool breaks) {
+       c.rows().digits = {{Serial, 4, 0}};
+       c.columns().digits = {{Serial, 8, 1}};
+       c.stage({.values = {c.sum_each_row()}, .home = Home::Workspace});
+       (breaks ? c.dimensions().emplace_back() : c.rows()).then(Grid, 2);
+     }},
     {"the blocks of a grid meet only outside of all loops",
      [](Case& c, bool breaks) {
        c.rows().digits = {{Serial, 4}};

@@ -63,17 +63,20 @@ void add_dimension(Dice& dice, Layout& layout, const Shape& extents, const std::
 
 Space draw_space(Dice& dice) {
   Space space;
+  double points = 0;  // Twelve extents may overflow an integer.
   do {
     space = {};
+    points = 1;
     space.groups.resize(dice.pick({1, 2, 2, 3, 3, 4}));
     for (std::vector<int>& group : space.groups) {
       group.resize(dice.pick({1, 1, 1, 2, 3}));
       for (size_t k = 0; k < group.size(); ++k) {
         space.extents.emplace_back(dice.one_in(2) ? 2 << dice.below(7)
                                                   : 2 + dice.below(dice.pick({6, 30, 300})));
+        points *= space.extents.back().offset();
       }
     }
-  } while (product(space.extents).offset() > kMostPoints);
+  } while (points > kMostPoints);
 
   std::vector<int> axes(space.extents.size());
   std::iota(axes.rbegin(), axes.rend(), 0);

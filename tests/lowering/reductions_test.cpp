@@ -101,14 +101,21 @@ Schedule draw_scattered_schedule(Dice& dice, const Space& space, const LoopNest&
   return schedule;
 }
 
-/// A CPU's tasks cannot wait for each other.
-bool has_blocks_that_meet(const Schedule& schedule, const LoopNest& nest) {
+bool has_job(const Schedule& schedule, const LoopNest& nest,
+             const std::function<bool(const Job&)>& test) {
   return std::ranges::any_of(phases_of(nest, schedule), [&](const Phase& phase) {
-    return std::ranges::any_of(phase.jobs, [&](const Job& job) {
-      return !job.leaves_shares &&
-             digits_in(schedule.layouts[job.layout].block_digits(), job.over) != 0;
-    });
+    return std::ranges::any_of(phase.jobs, test);
   });
+}
+
+/// A CPU's tasks cannot wait for each other.
+bool can_run(const Schedule& schedule, const LoopNest& nest, Device device) {
+  const auto has_blocks_meet = [&](const Job& job) {
+    return !job.leaves_shares &&
+           digits_in(schedule.layouts[job.layout].block_digits(), job.over) != 0;
+  };
+  return is_legal(schedule, nest) &&
+         (device != Device::cpu() || !has_job(schedule, nest, has_blocks_meet));
 }
 
 NestOutcome check_reductions(int seed, decltype(draw_schedule)& draw) {
@@ -120,9 +127,25 @@ NestOutcome check_reductions(int seed, decltype(draw_schedule)& draw) {
   Schedule schedule;
   do {
     schedule = draw(dice, space, sketch.nest, device);
-  } while (!is_legal(schedule, sketch.nest) ||
-           (device == Device::cpu() && has_blocks_that_meet(schedule, sketch.nest)));
+  } while (!can_run(schedule, sketch.nest, device));
   return check_nest(sketch, schedule, device, kInputBits);
+}
+
+/// Too few layouts have such a state for the other draws to meet one.
+void check_state_that_outgrows_registers(int seed) {
+  SCOPED_TRACE(testing::Message() << "seed " << seed);
+  Dice dice(seed);
+  const Device device = draw_device(dice);
+  while (true) {
+    const Space space = draw_space(dice);
+    const NestSketch sketch = draw_nest(dice, space);
+    const Schedule schedule = draw_schedule(dice, space, sketch.nest, device);
+    if (can_run(schedule, sketch.nest, device) &&
+        has_job(schedule, sketch.nest, &Job::outgrows_registers)) {
+      check_nest(sketch, schedule, device, kInputBits);
+      return;
+    }
+  }
 }
 
 TEST(Reductions, AreExactUnderAnyLayout) {
@@ -141,6 +164,10 @@ TEST(Reductions, AreExactUnderAnyLayout) {
 
 TEST(Reductions, AreExactWhereverValuesAreStaged) {
   for (int seed = 0; seed < 40; ++seed) check_reductions(seed, draw_scattered_schedule);
+}
+
+TEST(Reductions, AreExactWhereTheirStatesRunInTheWorkspace) {
+  for (int seed = 0; seed < 10; ++seed) check_state_that_outgrows_registers(seed);
 }
 
 TEST(Reductions, LeaveSharesFromWhicheverBlockArrivesLast) {
@@ -162,6 +189,9 @@ using LongReductions = testing::TestWithParam<int>;
 TEST_P(LongReductions, AreExactUnderAnyLayout) { check_reductions(GetParam(), draw_schedule); }
 TEST_P(LongReductions, AreExactWhereverValuesAreStaged) {
   check_reductions(GetParam(), draw_scattered_schedule);
+}
+TEST_P(LongReductions, AreExactWhereTheirStatesRunInTheWorkspace) {
+  check_state_that_outgrows_registers(GetParam());
 }
 INSTANTIATE_TEST_SUITE_P(Seeds, LongReductions, testing::Range(100, 1100));
 

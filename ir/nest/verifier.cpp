@@ -56,8 +56,9 @@ class Verifier {
       }
     }
     for (const LoopNest::Store& store : nest_.stores) {
-      ensure(includes(store.axes, varying_[store.value] | axes_in(store.offset)),
-             "a store varies along an axis that it lacks");
+      AxisSet axes = varying_[store.value] | axes_in(store.offset);
+      for (const Expr& condition : store.mask) axes |= axes_in(condition);
+      ensure(includes(store.axes, axes), "a store varies along an axis that it lacks");
     }
   }
 
@@ -180,8 +181,9 @@ class Verifier {
   void verify_overwrite(const Job& job, int id) const {
     const LoopNest::Store& store = nest_.stores[id];
     if (includes(store.axes,
-                 schedule_.layouts[schedule_.layout_of_store(id)].axes_of(~DimensionSet{0})))
+                 schedule_.layouts[schedule_.layout_of_store(id)].axes_of(~DimensionSet{0}))) {
       return;
+    }
     const auto is_overwritten = [&](int value) {
       return nest_[value].is<Load>() && nest_[value].as<Load>()->buffer == store.buffer;
     };

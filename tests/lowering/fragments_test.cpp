@@ -127,7 +127,7 @@ std::vector<double> registers_after_conversion(const Matrix& matrix, DType dtype
   const int copies = matrix.layout.count(Unroll);
 
   const auto lower = [&](Program& program, const ir::Target& target) {
-    passes::Context context(program, target, i32);
+    passes::KernelContext context(program, target, i32);
     context.threads = kThreads;
     context.written = {dump};
     passes::Block block(context, sketch.nest, schedule, phases_of(sketch.nest, schedule)[0]);

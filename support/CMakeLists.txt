@@ -1,4 +1,5 @@
 polywell_layer(support LIBRARIES polywell_fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(polywell_support PRIVATE polywell_cuda_headers)
 set_source_files_properties(settings.cpp PROPERTIES
                             COMPILE_DEFINITIONS POLYWELL_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(cuda_libraries.cpp PROPERTIES

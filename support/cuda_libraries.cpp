@@ -1,5 +1,6 @@
 #include "support/cuda_libraries.h"
 
+#include <cuda.h>
 #include <dlfcn.h>
 #include <fmt/core.h>
 
@@ -19,11 +20,13 @@ std::string file_name(const CudaLibrary& library, int major) {
 /// Asking does not start the driver, which would take long and forbid forking.
 int cuda_of(const Library& driver) {
   constexpr int kVersionOfSignature = 2020;
-  auto* find = driver.find<int(const char*, void**, int, uint64_t, void*)>("cuGetProcAddress_v2");
+  auto* find = driver.find<decltype(cuGetProcAddress)>("cuGetProcAddress_v2");
   void* get_version = nullptr;
   if (find != nullptr) find("cuDriverGetVersion", &get_version, kVersionOfSignature, 0, nullptr);
   int version = 0;
-  if (get_version != nullptr) reinterpret_cast<int (*)(int*)>(get_version)(&version);
+  if (get_version != nullptr) {
+    reinterpret_cast<decltype(&cuDriverGetVersion)>(get_version)(&version);
+  }
   return version / 1000 >= kOldestCuda ? std::min(version / 1000, kNewestCuda) : kNewestCuda;
 }
 

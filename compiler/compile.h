@@ -18,6 +18,8 @@ struct Source {
   CompileOptions options;
   /// What the traced text depends on beyond the graph, such as a file's example inputs.
   Fingerprint origin;
+  /// Whether its random numbers have to be those of another call.
+  bool needs_key = false;
 };
 
 /// An axis of a tensor argument.

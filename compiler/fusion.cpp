@@ -57,6 +57,12 @@ compiler::Tracer file_tracer(const frontend::GraphFile& file, const SizeValues& 
 std::vector<Array> execute(PlanCache& plans, Arguments arguments, std::optional<Views> outputs,
                            const RunOptions& options) {
   const ForkHold hold;
+  if (plans.source().needs_key && !options.random && options.random_in_memory == nullptr) {
+    fail(
+        "{} shares random numbers with the other half of its pair; give both the same "
+        "RunOptions::random",
+        plans.source().options.name);
+  }
   Call call(arguments, outputs);
   const Device device = call.locate(options.stream);
   const Plan kept_alive = plans.bind(call, device.target(), false);
@@ -66,8 +72,8 @@ std::vector<Array> execute(PlanCache& plans, Arguments arguments, std::optional<
 }  // namespace
 
 Fusion::Fusion(Function function, const CompileOptions& options)
-    : plans_(std::make_shared<PlanCache>(function_tracer(std::move(function), options.name),
-                                         options)) {}
+    : plans_(std::make_shared<PlanCache>(
+          compiler::Source{function_tracer(std::move(function), options.name), options})) {}
 
 Fusion Fusion::load(const std::string& path, const CompileOptions& options,
                     const SizeValues& sizes) {
@@ -78,8 +84,8 @@ Fusion Fusion::parse(std::string_view text, const CompileOptions& options, const
                      const std::string& path) {
   const CompilerHold hold;
   const frontend::GraphFile file = frontend::GraphFile::parse(text, path);
-  return Fusion(
-      std::make_shared<PlanCache>(file_tracer(file, sizes, path), options, fingerprint(text)));
+  return Fusion(std::make_shared<PlanCache>(
+      compiler::Source{file_tracer(file, sizes, path), options, fingerprint(text)}));
 }
 
 std::vector<Array> Fusion::operator()(Arguments arguments, const RunOptions& options) const {
@@ -118,6 +124,12 @@ std::future<Plan> Fusion::compile_async(Arguments specs, const Target& target,
   return plan;
 }
 
+FusionPair Fusion::differentiate(Arguments specs,
+                                 const std::optional<std::vector<int>>& positions) const {
+  const ForkHold hold;
+  return plans_->pairs().find_or_make(plans_->source(), specs, positions);
+}
+
 void Fusion::prefer_variant(Arguments arguments, Device device, int variant) const {
   const ForkHold hold;
   Call call(arguments, std::nullopt);
@@ -125,5 +137,26 @@ void Fusion::prefer_variant(Arguments arguments, Device device, int variant) con
 }
 
 int64_t Fusion::compilations() const { return plans_->compilations(); }
+
+std::vector<Argument> FusionPair::backward_arguments(Arguments arguments,
+                                                     const std::vector<Array>& results,
+                                                     Arguments gradients) const {
+  if (gradients.size() != differentiable_outputs.size()) {
+    fail("expected a gradient for each of {} outputs, but got {}", differentiable_outputs.size(),
+         gradients.size());
+  }
+  std::vector<Argument> all;
+  const auto pass_on = [&](const auto& given, const std::vector<int>& positions, const char* what) {
+    for (const int position : positions) {
+      if (position >= std::ssize(given))
+        fail("expected all of forward's {}, but got only {}", what, given.size());
+      all.emplace_back(given[position]);
+    }
+  };
+  pass_on(arguments, saved_arguments, "arguments");
+  pass_on(results, saved_results, "results");
+  all.insert(all.end(), gradients.begin(), gradients.end());
+  return all;
+}
 
 }  // namespace polywell

@@ -94,13 +94,17 @@ std::optional<Solution> solve(const Equation& equation, const std::set<int>& unk
 }
 
 /// Where no equation helps, the first unknown symbol is taken as given and listed as undetermined.
-Solving solve_all(const ir::Graph& graph) {
+Solving solve_all(const ir::Graph& graph, bool uses_strides = true) {
   std::set<int> unknown;
   for (int i = 0; i < std::ssize(graph.sizes.symbols()); ++i) {
     const ir::Sizes::Symbol& symbol = graph.sizes.symbols()[i];
     if (!symbol.replacement && !symbol.definition) unknown.insert(i);
   }
   Solving result{.checks = equations_of(graph)};
+  if (!uses_strides) {
+    std::erase_if(result.checks,
+                  [](const Equation& each) { return each.source == HostOp::Stride; });
+  }
   while (!unknown.empty()) {
     std::vector<Equation> remaining;
     for (const Equation& equation : result.checks) {
@@ -232,6 +236,59 @@ void pin_undetermined(ir::Graph& graph) {
   for (const int symbol : pinned) {
     graph.sizes.pin(graph.sizes.symbols()[symbol].variable, "the arguments do not determine it");
   }
+}
+
+std::vector<Expr> undetermined_sizes(const ir::Graph& graph) {
+  std::vector<Expr> sizes;
+  for (const int symbol : solve_all(graph, false).undetermined) {
+    sizes.push_back(graph.sizes.symbols()[symbol].variable);
+  }
+  return sizes;
+}
+
+std::optional<std::string> take_sizes(const ir::Graph& graph, Arguments arguments,
+                                      ir::Sizes& sizes) {
+  if (arguments.size() != graph.arguments.size()) {
+    return fmt::format("it takes {}, not {}", graph.arguments.size(), arguments.size());
+  }
+  const auto objection_to = [&](int position) {
+    const ir::Node& node = graph[graph.arguments[position].node];
+    const std::string type = node.as<ir::Input>() == nullptr
+                                 ? (node.dtype == f64 ? "a float" : "an integer")
+                                 : fmt::format("{}{}", name_of(node.dtype),
+                                               ir::to_string(graph.sizes.resolve(node.shape)));
+    const Argument& given = arguments[position];
+    return fmt::format("{} must be {}, but is {}", runtime::argument_label(position, node.name),
+                       type, given.is_tensor() ? to_string(given.view) : "another number");
+  };
+  for (int position = 0; position < std::ssize(arguments); ++position) {
+    const ir::Node& node = graph[graph.arguments[position].node];
+    const Argument& given = arguments[position];
+    const bool fits =
+        node.as<ir::Input>() != nullptr
+            ? given.is_tensor() && given.view.dtype == node.dtype &&
+                  given.view.rank() == std::ssize(node.shape)
+            : !given.is_tensor() && (node.dtype == f64) == (given.kind == Argument::Kind::Float);
+    if (!fits) return objection_to(position);
+  }
+  const auto size_in = [&](const Equation& equation) {
+    return arguments[equation.argument].view.sizes[equation.axis];
+  };
+  std::map<int, int64_t> values;
+  const auto value_of = [&](const Expr& expr) {
+    return ir::evaluate(expr, [&](const Atom& symbol) { return values.at(symbol.number); });
+  };
+  const Solving solving = solve_all(graph, false);
+  for (const auto& [equation, symbol, factor, rest] : solving.solutions) {
+    const int64_t multiple = size_in(equation) - value_of(rest), unit = value_of(factor);
+    if (unit == 0 || multiple % unit != 0) return objection_to(equation.argument);
+    values[symbol] = multiple / unit;
+  }
+  if (const auto reason = sizes.take_examples(values)) return "it assumes that " + *reason;
+  for (const Equation& equation : solving.checks) {
+    if (value_of(equation.value) != size_in(equation)) return objection_to(equation.argument);
+  }
+  return std::nullopt;
 }
 
 std::vector<runtime::Guard> solve_and_guard(const ir::Graph& graph, HostCode& code) {

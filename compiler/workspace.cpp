@@ -1,7 +1,7 @@
 #include "compiler/workspace.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <map>
 
 #include "support/overloaded.h"
 
@@ -18,9 +18,13 @@ struct Lifetime {
 };
 
 struct Region {
+  bool is_free_for(const Lifetime& lifetime) const {
+    const auto next = busy.lower_bound(lifetime.first);
+    return next == busy.end() || next->second > lifetime.last;
+  }
+
   std::vector<size_t> buffers;
-  int64_t example_bytes = 0;
-  int last = -1;
+  std::map<int, int> busy;  ///< The first step of each of them, by its last.
 };
 
 /// The lifetimes of the workspace buffers in use, sorted by their first step.
@@ -55,24 +59,21 @@ std::vector<Lifetime> lifetimes_of(const ir::Program& program) {
 
 ir::Expr bytes_of(const ir::Buffer& buffer) { return buffer.elements * size_of(buffer.dtype); }
 
-/// Each buffer takes the free region that is nearest to it in size.
+/// The largest buffers choose first, so that no small one holds a large region up. Each takes the
+/// smallest region that is free while it lives.
 std::vector<Region> share_regions(const ir::Program& program) {
+  std::vector<Lifetime> lifetimes = lifetimes_of(program);
+  std::ranges::stable_sort(lifetimes, std::greater(), [&](const Lifetime& lifetime) {
+    return program.graph.sizes.example(bytes_of(program.buffers[lifetime.buffer]));
+  });
   std::vector<Region> regions;
-  for (const Lifetime& lifetime : lifetimes_of(program)) {
-    const int64_t bytes = program.graph.sizes.example(bytes_of(program.buffers[lifetime.buffer]));
-    const auto misfit = [&](const Region& region) {
-      return std::abs(region.example_bytes - bytes);
-    };
-    Region* best = nullptr;
-    for (Region& region : regions) {
-      if (region.last < lifetime.first && (best == nullptr || misfit(region) < misfit(*best))) {
-        best = &region;
-      }
-    }
-    if (best == nullptr) best = &regions.emplace_back();
-    best->buffers.push_back(lifetime.buffer);
-    best->example_bytes = std::max(best->example_bytes, bytes);
-    best->last = lifetime.last;
+  for (const Lifetime& lifetime : lifetimes) {
+    const auto found = std::find_if(regions.rbegin(), regions.rend(), [&](const Region& region) {
+      return region.is_free_for(lifetime);
+    });
+    Region& region = found != regions.rend() ? *found : regions.emplace_back();
+    region.buffers.push_back(lifetime.buffer);
+    region.busy[lifetime.last] = lifetime.first;
   }
   return regions;
 }

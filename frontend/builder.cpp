@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "frontend/gradient/gradient.h"
 #include "frontend/limits.h"
 #include "support/error.h"
 
@@ -116,6 +117,10 @@ Val reinterpret(Val x, DType dtype) {
   return add_node(ir::Map{ScalarOp::Bitcast}, dtype, x.shape(), {x.node});
 }
 
+Val twin_of(Val x) {
+  return {add_node(ir::Map{ScalarOp::Cast}, x.dtype(), x.shape(), {x.node}).node, x.is_scalar};
+}
+
 Val map(ScalarOp op, Val x) { return add_node(ir::Map{op}, x.dtype(), x.shape(), {x.node}); }
 
 Val map(ScalarOp op, Factor a, Factor b) {
@@ -132,6 +137,14 @@ Val choose(Val condition, Factor a, Factor b) {
   return add_node(
       ir::Map{ScalarOp::Where}, dtype, shape,
       {broadcast(condition, shape).node, spread(a, dtype, shape), spread(b, dtype, shape)});
+}
+
+Val clamp(Val x, Val low, Val high) {
+  const Val raised = low ? max(x, low) : x;
+  return differentiated_as(high ? min(raised, high) : raised, [=] {
+    const Val above = low ? choose(x > low, x, low) : x;
+    return high ? choose(above < high, above, high) : above;
+  });
 }
 
 Val reindex(Val x, const ir::Shape& shape, const ir::Index& index, std::vector<Expr> valid,
@@ -232,7 +245,9 @@ Val join_axes(Val x, int axis) {
   const Expr position = index[axis];
   index[axis] = position % inner;
   index.insert(index.begin() + axis, position / inner);
-  return reindex(x, shape, index);
+  return with_gradient(reindex(x, shape, index), x, [=](Val gradient, Val) {
+    return split_axis(gradient, axis, x.shape()[axis], x.shape()[axis + 1]);
+  });
 }
 
 Val permute_axes(Val x, const AxisList& order) {
@@ -251,6 +266,13 @@ Val swap_axes(Val x, int a, int b) {
   AxisList order = axis_range(0, x.rank());
   std::swap(order[a], order[b]);
   return permute_axes(x, order);
+}
+
+Val flip_axes(Val x, const AxisList& axes) {
+  const ir::Shape shape = x.shape();
+  ir::Index index = ir::identity_index(shape);
+  for (const int axis : axes) index[axis] = shape[axis] - 1 - index[axis];
+  return reindex(x, shape, index);
 }
 
 Val narrow(Val x, int axis, const Expr& start, const Expr& length, const Expr& step) {
@@ -285,7 +307,16 @@ Val concatenate(std::span<const Val> parts, int axis) {
     rest = reindex(*part, shape, index, {index[axis], end - 1 - at[axis]}, rest);
     end = start;
   }
-  return rest;
+  // Plain slices, where the derived gradient would mask each by all parts before it.
+  return with_rule(rest, [axis, all = std::vector(parts.begin(), parts.end())](Val gradient, Val) {
+    Flows flows;
+    Expr start = 0;
+    for (const Val& part : all) {
+      flows.push_back({part, narrow(gradient, axis, start, part.shape()[axis])});
+      start = start + part.shape()[axis];
+    }
+    return flows;
+  });
 }
 
 Val gather_along(Val x, int axis, Val index, ir::Bounds bounds) {
@@ -361,7 +392,10 @@ Moments::Moments(Val x, const AxisList& axes)
     : count(count_over(x, axes)),
       mean(mean_over(x, axes)),
       centred(x - mean),
-      squares(sum_over(centred * centred, axes)) {}
+      // The squares are least around the mean, so nothing flows through that.
+      squares(with_gradient(
+          sum_over(centred * centred, axes), x,
+          [deviations = centred](Val gradient, Val) { return 2 * gradient * deviations; })) {}
 
 Val Moments::variance(double correction) const {
   const Val freedom = correction == 0 || correction == 1

@@ -48,6 +48,8 @@ constexpr DType compute_dtype(DType dtype) { return is_narrow_float(dtype) ? f32
 Val convert(Val x, DType dtype);
 inline Val widen(Val x) { return convert(x, compute_dtype(x.dtype())); }
 Val reinterpret(Val x, DType dtype);
+/// The same elements in a node of their own, which a gradient can tell from x. It costs nothing.
+Val twin_of(Val x);
 
 /// An operand of a formula. A number takes the dtype of the other operands.
 struct Factor {
@@ -88,6 +90,10 @@ inline Val log(Val x) { return map(ir::ScalarOp::Log, x); }
 inline Val log1p(Val x) { return map(ir::ScalarOp::Log1p, x); }
 inline Val tanh(Val x) { return map(ir::ScalarOp::Tanh, x); }
 inline Val sigmoid(Val x) { return map(ir::ScalarOp::Sigmoid, x); }
+/// Either bound may be absent. At a bound, the gradient is that bound's.
+Val clamp(Val x, Val low, Val high);
+/// 0 for NaN.
+inline Val sign_of(Val x) { return convert(x > 0, x.dtype()) - convert(x < 0, x.dtype()); }
 
 // Views.
 
@@ -113,6 +119,7 @@ Val join_axes(Val x, int axis);
 
 Val permute_axes(Val x, const AxisList& order);
 Val swap_axes(Val x, int a, int b);
+Val flip_axes(Val x, const AxisList& axes);
 /// `length` positions of an axis, which the caller knows to exist.
 Val narrow(Val x, int axis, const ir::Expr& start, const ir::Expr& length,
            const ir::Expr& step = 1);

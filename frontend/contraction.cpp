@@ -7,12 +7,6 @@
 namespace polywell::frontend {
 namespace {
 
-Labels joined(std::initializer_list<Labels> parts) {
-  Labels all;
-  for (const Labels& part : parts) all.insert(all.end(), part.begin(), part.end());
-  return all;
-}
-
 void drop_label(Labelled& x, int label) {
   x.value = drop_axes(x.value, {x.axis_of(label)});
   std::erase(x.labels, label);
@@ -46,6 +40,12 @@ Val Labelled::arranged(const Labels& order) const {
   AxisList axes;
   for (const int label : order) axes.push_back(axis_of(label));
   return permute_axes(value, axes);
+}
+
+Labels joined(std::initializer_list<Labels> parts) {
+  Labels all;
+  for (const Labels& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
 }
 
 Labels batch_labels(int count, const Labels& rest) { return joined({axis_range(-count, 0), rest}); }

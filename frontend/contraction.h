@@ -15,6 +15,8 @@ namespace polywell::frontend {
 
 using Labels = std::vector<int>;
 
+Labels joined(std::initializer_list<Labels> parts);
+
 /// With a distinct label for each axis.
 struct Labelled {
   bool has(int label) const;

@@ -6,7 +6,8 @@ namespace polywell::frontend {
 
 struct Dropout {
   Val result;
-  Val kept;  ///< Of bools.
+  Val kept;     ///< Of bools.
+  Val factors;  ///< What x was multiplied by, unless nothing is dropped.
 };
 
 /// Zeroes each element with the probability `p`, and scales the others to make up for it.

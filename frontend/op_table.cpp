@@ -75,6 +75,7 @@ const std::vector<Op>& all_ops() {
                                                                {"product", attention_ops},
                                                                {"composite", softmax_ops},
                                                                {"composite", normalization_ops},
+                                                               {"gradient", gradient_ops},
                                                                {"external", external_ops},
                                                                {"result", result_ops}};
     std::vector<Op> table;

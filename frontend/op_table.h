@@ -50,6 +50,7 @@ OpRows einsum_ops();
 OpRows attention_ops();
 OpRows softmax_ops();
 OpRows normalization_ops();
+OpRows gradient_ops();
 OpRows external_ops();
 OpRows result_ops();
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/gradient/gradient.h"
 #include "support/error.h"
 
 namespace polywell::frontend {
@@ -136,7 +137,8 @@ Val reshape_to(Val x, ir::Shape shape) {
         position, std::span(from).subspan(run.from_first, run.from_end - run.from_first));
     index.insert(index.end(), part.begin(), part.end());
   }
-  return reindex(x, shape, index);
+  return with_gradient(reindex(x, shape, index), x,
+                       [x](Val gradient, Val) { return reshape_to(gradient, x.shape()); });
 }
 
 }  // namespace polywell::frontend

@@ -19,6 +19,8 @@ struct Parameter {
   bool is_scalar = false;  ///< A run-time scalar: f64 or i64, without sizes.
 };
 
+struct GradientRules;
+
 struct TracedGraph {
   /// Where a value that the function returned is found after a call.
   struct Result {
@@ -32,6 +34,8 @@ struct TracedGraph {
   std::vector<Result> results;
   /// A graph file that means the same, with the example sizes as its defaults.
   std::string text;
+  /// Those of its ops, for differentiating it later.
+  std::shared_ptr<const GradientRules> rules;
 };
 
 /// Runs the function once, on this thread. Throws Error for a mistake in it or in the arguments.

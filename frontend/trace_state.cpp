@@ -34,6 +34,11 @@ Trace::Trace(std::string name, int first_sequence)
   graph_.name = std::move(name);
 }
 
+Trace::Trace(const TracedGraph& traced) : Trace(traced.graph.name) {
+  graph_ = traced.graph;
+  rules_ = *traced.rules;
+}
+
 Trace::~Trace() { current_trace = outer_; }
 
 Trace& Trace::current() {
@@ -132,6 +137,11 @@ void Trace::set_origin(std::string_view op, Location location) {
       ir::Origin{std::string(op), std::string(location.file), location.line});
 }
 
+const GradientRule* Trace::rule_of(ir::NodeId node) const {
+  const auto found = rules_.find(node);
+  return found == rules_.end() ? nullptr : &found->second;
+}
+
 TracedGraph Trace::finish(const std::vector<Returned>& returned) {
   std::unordered_set<std::string> taken;
   for (const ir::Update& update : graph_.updates) {
@@ -158,6 +168,7 @@ TracedGraph Trace::finish(const std::vector<Returned>& returned) {
   }
   traced.text = print(*this, outputs);
   traced.graph = std::move(graph_);
+  traced.rules = std::make_shared<const GradientRules>(std::move(rules_));
   return traced;
 }
 

@@ -3,6 +3,9 @@
 #include <string>
 #include <vector>
 
+#include <functional>
+#include <unordered_map>
+#include <utility>
 #include "frontend/trace.h"
 #include "polywell/call.h"
 
@@ -20,6 +23,18 @@ struct Val {
   ir::Shape shape() const;
   int rank() const;
 };
+
+/// A part of the gradient with respect to a value.
+struct Flow {
+  Val to;
+  Val gradient;
+};
+using Flows = std::vector<Flow>;
+
+/// Where the gradient with respect to a result goes. Both arguments have the same dtype and shape.
+using GradientRule = std::function<Flows(Val gradient, Val result)>;
+
+struct GradientRules : std::unordered_map<ir::NodeId, GradientRule> {};
 
 /// The graph under construction on this thread, and all that a Tensor or a Size refers to.
 class Trace {
@@ -48,6 +63,8 @@ class Trace {
 
   /// Becomes the current trace while it lives.
   explicit Trace(std::string name, int first_sequence = 0);
+  /// Goes on from a finished one, whose tensors and steps it lacks.
+  explicit Trace(const TracedGraph& traced);
   ~Trace();
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
@@ -75,6 +92,14 @@ class Trace {
 
   /// Nodes added from now on come from here.
   void set_origin(std::string_view op, Location location);
+  /// The same, and it gives the origin that this one replaces.
+  ir::OriginRef exchange_origin(ir::OriginRef origin) { return std::exchange(origin_, origin); }
+
+  /// An empty rule stops the gradient.
+  void set_rule(Val value, GradientRule rule) { rules_[value.node] = std::move(rule); }
+  /// Null for a node that has only the derivative of its kind.
+  const GradientRule* rule_of(ir::NodeId node) const;
+
   void record(Step step) { steps_.push_back(std::move(step)); }
 
   ir::Sizes& sizes() { return graph_.sizes; }
@@ -90,6 +115,7 @@ class Trace {
   std::vector<Slot> slots_;
   std::vector<ir::Expr> exprs_;
   std::vector<Step> steps_;
+  GradientRules rules_;
   std::vector<int> update_of_;  ///< For each argument, a position in the graph's updates, or -1.
   ir::OriginRef origin_;
   int first_sequence_;

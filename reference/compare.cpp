@@ -54,7 +54,7 @@ bool is_exact(const ir::Node& node) {
 Tolerance room_for_attention(const ir::Graph& graph, const ir::Node& node) {
   constexpr double kTimesTheUsual = 25;
   if (node.as<ir::Dot>() == nullptr || !node.origin ||
-      node.origin->op != "scaled_dot_product_attention") {
+      !node.origin->op.ends_with("scaled_dot_product_attention")) {
     return {};
   }
   const DType dtype = graph[node.operands[0]].dtype;

@@ -6,6 +6,7 @@
 #include <shared_mutex>
 #include <vector>
 
+#include "compiler/cache/pair_cache.h"
 #include "compiler/cache/single_flight.h"
 #include "compiler/cache/size_history.h"
 #include "compiler/compile.h"
@@ -21,8 +22,10 @@ class PlanCache {
  public:
   static constexpr size_t kCapacity = 64;
 
-  PlanCache(Tracer tracer, const CompileOptions& options, Fingerprint origin = {})
-      : source_{std::move(tracer), options, origin} {}
+  explicit PlanCache(Source source) : source_(std::move(source)) {}
+
+  const Source& source() const { return source_; }
+  PairCache& pairs() { return pairs_; }
 
   /// The best plan for the call, which it binds. `portable` asks for one that runs on every GPU of
   /// the architecture, and that is fixed to no size for speed; otherwise the call is located on the
@@ -55,6 +58,7 @@ class PlanCache {
   const Source source_;
   SingleFlight<Plan> compiling_;
   SizeHistory history_;
+  PairCache pairs_;
   std::atomic<int64_t> compilations_ = 0;  ///< Also the clock of `last_use`.
 
   std::shared_mutex mutex_;

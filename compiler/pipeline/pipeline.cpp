@@ -12,6 +12,7 @@
 #include "passes/graph/orders.h"
 #include "passes/graph/precision.h"
 #include "passes/graph/products.h"
+#include "passes/graph/rounds.h"
 #include "passes/graph/simplify.h"
 #include "passes/graph/slices.h"
 #include "passes/kernel/eviction.h"
@@ -46,6 +47,11 @@ Graph place_products(Graph graph, const Target& target, const Tuning& tuning,
            (node.as<Reduce>()->is_product || graph[node.operands[0]].is(ScalarOp::Mul));
   };
   if (std::ranges::none_of(graph.nodes, sums_products)) return graph;
+  // First, since who computes a product depends on whether its scores stay on chip.
+  if (tuning.fuse && !tuning.batch_invariant) {
+    graph =
+        passes::compute_scores_in_rounds(std::move(graph), products::round_limits(target, tuning));
+  }
   const std::vector<bool> in_attention =
       tuning.fuse ? passes::find_attention(graph) : std::vector<bool>(graph.size());
   graph = passes::raise_products(std::move(graph), in_attention, tuning.batch_invariant);
@@ -62,8 +68,7 @@ Graph place_products(Graph graph, const Target& target, const Tuning& tuning,
 /// Settles the bits of every value, apart from the order of reductions.
 Graph optimize(const Graph& traced, const Target& target, const Options& options,
                const Tuning& tuning, std::vector<Explanation::Product>& ways) {
-  Graph graph = passes::simplify(passes::expand_dots(passes::contract_within_ops(traced)));
-  graph = expand(place_products(std::move(graph), target, tuning, ways), tuning);
+  Graph graph = expand(place_products(normalize(traced), target, tuning, ways), tuning);
   // These come after common subexpressions have merged, so that they see each value's uses.
   graph = options.fast_math ? passes::contract_everywhere(passes::approximate_everywhere(graph))
                             : passes::approximate_below_rounding(graph);
@@ -90,6 +95,10 @@ Program plan_program(const Graph& optimized, const Target& target, const Tuning&
 }
 
 }  // namespace
+
+Graph normalize(const Graph& traced) {
+  return passes::simplify(passes::expand_dots(passes::contract_within_ops(traced)));
+}
 
 Program make_program(const Graph& graph, const Target& target, const Options& options) {
   verify(graph);

@@ -10,4 +10,7 @@ namespace polywell::compiler {
 ir::Program make_program(const ir::Graph& graph, const ir::Target& target,
                          const scheduler::Options& options = {});
 
+/// The first steps of that, which hold for any target and change nothing when they are repeated.
+ir::Graph normalize(const ir::Graph& traced);
+
 }  // namespace polywell::compiler

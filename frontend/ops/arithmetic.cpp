@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "frontend/gradient/gradient.h"
 #include "frontend/promotion.h"
 #include "support/error.h"
 
@@ -84,7 +85,8 @@ Val constant_power(Val x, double exponent) {
   if (exponent == -0.5) return rsqrt(x);
   if (exponent != std::trunc(exponent) || exponent < -2 || exponent > kMostFactors) return {};
   const Val power = multiplied_out(x, static_cast<int>(std::abs(exponent)));
-  return exponent < 0 ? map(Reciprocal, power) : power;
+  if (exponent > 0) return power;
+  return differentiated_as(map(Reciprocal, power), [=] { return map(Pow, x, exponent); });
 }
 
 Outcome define_pow(const Arguments& a) {
@@ -113,8 +115,19 @@ Val clamped(Val input, const Argument& low, const Argument& high) {
   if (!x[1] && !x[2]) fail("at least one of 'min' and 'max' must be given");
   low.require_lower_bound_of(x.dtype());
   high.require_upper_bound_of(x.dtype());
+  const auto is_tensor = [](const Argument& given) {
+    return given.is_given() && !given.operand().is_scalar;
+  };
+  if (!is_tensor(low) && !is_tensor(high)) return x.finish(clamp(x[0], x[1], x[2]));
+  // A bound that is a tensor shares the gradient at a tie, unless the bounds meet.
   const Val raised = x[1] ? max(x[0], x[1]) : x[0];
-  return x.finish(x[2] ? min(raised, x[2]) : raised);
+  if (!x[2]) return x.finish(raised);
+  const Val result = min(raised, x[2]);
+  if (!x[1]) return x.finish(result);
+  return x.finish(differentiated_as(result, [=] {
+    return choose(x[1] == x[2], choose(x[0] == x[1], x[0], choose(x[0] < x[1], x[1], x[2])),
+                  result);
+  }));
 }
 
 Outcome define_clamp(const Arguments& a) {
@@ -145,8 +158,6 @@ Val to_whole(Val x) {
   return is_floating(x.dtype()) ? map(kRounding, x) : x;
 }
 
-Val sign_of(Val x) { return convert(x > 0, x.dtype()) - convert(x < 0, x.dtype()); }
-
 /// From the nearer end, so that the weights 0 and 1 give the ends exactly.
 Val interpolate(Val start, Val end, Val weight) {
   const Val is_near_start = abs(weight) < 0.5;
@@ -156,12 +167,35 @@ Val interpolate(Val start, Val end, Val weight) {
 
 Val log_of_exp_sum(Val a, Val b) {
   const Val is_infinite_tie = (a == b) & (abs(a) == std::numeric_limits<double>::infinity());
-  return choose(is_infinite_tie, a, max(a, b) + log1p(exp(-abs(a - b))));
+  return with_rule(choose(is_infinite_tie, a, max(a, b) + log1p(exp(-abs(a - b)))),
+                   [=](Val gradient, Val) {
+                     return Flows{{a, gradient * sigmoid(a - b)}, {b, gradient * sigmoid(b - a)}};
+                   });
+}
+
+Val times_log(Val x, Val y) {
+  const auto formula = [y](Val factor) {
+    return choose((factor == 0) & (y == y), 0, factor * log(y));
+  };
+  return with_rule(formula(x), [=](Val gradient, Val) {
+    return Flows{{x, choose((x == 0) & (y <= 0), 0, formula(gradient))}, {y, gradient * x / y}};
+  });
 }
 
 Val log_odds(Val x, Val eps) {
-  if (eps) x = choose(x < eps, eps, min(x, 1 - eps));
-  return log(x / (1 - x));
+  const Val p = eps ? choose(x < eps, eps, min(x, 1 - eps)) : x;
+  return with_gradient(log(p / (1 - p)), x, [=](Val gradient, Val) {
+    const Val least = eps ? eps : constant(x.dtype(), 0);
+    return choose((x >= least) & (x <= 1 - least), gradient / (x * (1 - x)),
+                  eps ? 0 : std::numeric_limits<double>::quiet_NaN());
+  });
+}
+
+/// The larger or the smaller, where NaN always loses.
+template <ir::ScalarOp kExtreme>
+Val extreme_number(Val a, Val b) {
+  const Val result = choose((kExtreme == Max ? a < b : b < a) | (a != a), b, a);
+  return differentiated_as(result, [=] { return choose(a == b, map(kExtreme, a, b), result); });
 }
 
 }  // namespace
@@ -187,10 +221,8 @@ OpRows arithmetic_ops() {
       pointwise("hypot(input, other)", Rule::Float, Hypot),
       pointwise("maximum(input, other)", Rule::Select, Max),
       pointwise("minimum(input, other)", Rule::Select, Min),
-      pointwise("fmax(input, other)", Rule::Select,
-                [](Val a, Val b) { return choose((a < b) | (a != a), b, a); }),
-      pointwise("fmin(input, other)", Rule::Select,
-                [](Val a, Val b) { return choose((b < a) | (a != a), b, a); }),
+      pointwise("fmax(input, other)", Rule::Select, extreme_number<Max>),
+      pointwise("fmin(input, other)", Rule::Select, extreme_number<Min>),
       {"clamp|clip(input, min=None, max=None)", define_clamp},
       {"clamp_min(input, min)", define_clamp_min},
       {"clamp_max(input, max)", define_clamp_max},
@@ -212,8 +244,7 @@ OpRows arithmetic_ops() {
       pointwise("log10(input)", Rule::ToFloat, Log10),
       pointwise("log1p(input)", Rule::ToFloat, Log1p),
       pointwise("logaddexp(input, other)", Rule::Float, log_of_exp_sum),
-      pointwise("xlogy(input, other)", Rule::ToFloat,
-                [](Val x, Val y) { return choose((x == 0) & (y == y), 0, x * log(y)); }),
+      pointwise("xlogy(input, other)", Rule::ToFloat, times_log),
       pointwise("logit(input, eps=None)", Rule::ToFloat, log_odds),
       pointwise("sin(input)", Rule::ToFloat, Sin),
       pointwise("cos(input)", Rule::ToFloat, Cos),

@@ -39,6 +39,39 @@ Val with_repeated_heads(Val x, int64_t times) {
   return join_axes(broadcast(single, shape), axis);
 }
 
+/// The last axis of `rows` is `summed`, and that of the result is `kept`.
+Val product(Val rows, Label summed, Val other, const Labels& labels, Label kept) {
+  return contract({rows, batch_labels(rows.rank() - 2, {kQuery, summed})},
+                  {other, batch_labels(other.rank() - 2, labels)},
+                  batch_labels(std::max(rows.rank(), other.rank()) - 2, {kQuery, kept}),
+                  sum_dtype(other.dtype()));
+}
+
+Val weighted_values(Val shares, Val values) {
+  return product(convert(shares, values.dtype()), kKey, values, {kKey, kDepth}, kDepth);
+}
+
+/// A softmax's gradient needs the sum of p * dp over all keys. That is also the sum of y * dy over
+/// one head, which takes no sweep over the scores.
+struct AttentionGradient {
+  Flows operator()(Val dy, Val y) const {
+    const auto unless_hidden = [&](Val x) { return is_hidden ? choose(is_hidden, 0, x) : x; };
+    const auto dropped = [&](Val x) { return dropout_factors ? x * dropout_factors : x; };
+    const Val p = exp(scores - unless_hidden(softmax.top)) * unless_hidden(1 / softmax.total);
+    const Val dp = dropped(product(dy, kDepth, values, {kKey, kDepth}, kKey));
+    const Val shares = dropped(p);
+    const auto result_for = [&](Val v) { return weighted_values(shares, v); };
+    return {{scores, p * (dp - sum_over(widen(dy) * widen(y), {y.rank() - 1}))},
+            {values, gradient_through(result_for, values, dy)}};
+  }
+
+  Val scores;
+  Softmax softmax;
+  Val dropout_factors;
+  Val is_hidden;
+  Val values;
+};
+
 class Attention {
  public:
   explicit Attention(const Arguments& a)
@@ -61,11 +94,13 @@ class Attention {
     const DType dtype = value_.dtype();
     const Val scores = masked(scaled(product(query_, kDepth, key_, {kKey, kDepth}, kKey)));
     const Softmax softmax(scores, {scores.rank() - 1});
-    const Val shares = drop_out(softmax.probabilities(), arguments_["dropout_p"]).result;
-    Val result = product(convert(shares, dtype), kKey, value_, {kKey, kDepth}, kDepth);
+    const Dropout shares = drop_out(softmax.probabilities(), arguments_["dropout_p"]);
+    Val result = weighted_values(shares.result, value_);
     // Only a given mask can hide a whole row, whose probabilities are then NaN.
-    if (arguments_["attn_mask"].is_given()) result = choose(softmax.top == -kInfinity, 0, result);
-    result = convert(result, dtype);
+    const Val is_hidden = arguments_["attn_mask"].is_given() ? softmax.top == -kInfinity : Val{};
+    if (is_hidden) result = choose(is_hidden, 0, result);
+    result = with_rule(convert(result, dtype),
+                       AttentionGradient{scores, softmax, shares.factors, is_hidden, value_});
     return group_ > 1 ? join_axes(result, result.rank() - 4) : result;
   }
 
@@ -92,14 +127,6 @@ class Attention {
       key_ = insert_axes(key_, {key_.rank() - 2});
       value_ = insert_axes(value_, {value_.rank() - 2});
     }
-  }
-
-  /// The last axis of `rows` is `summed`, and that of the result is `kept`.
-  static Val product(Val rows, Label summed, Val other, const Labels& labels, Label kept) {
-    return contract({rows, batch_labels(rows.rank() - 2, {kQuery, summed})},
-                    {other, batch_labels(other.rank() - 2, labels)},
-                    batch_labels(std::max(rows.rank(), other.rank()) - 2, {kQuery, kept}),
-                    sum_dtype(other.dtype()));
   }
 
   Val scaled(Val scores) const {

@@ -1,5 +1,6 @@
 // Rows of a table, one by one or reduced in bags.
 
+#include "frontend/gradient/gradient.h"
 #include "frontend/op_table.h"
 #include "frontend/positions.h"
 #include "support/error.h"
@@ -9,12 +10,6 @@ namespace {
 
 using ir::Combiner;
 using ir::Expr;
-
-Outcome define_embedding(const Arguments& a) {
-  const Val ids = positions_of(a["input"]), table = a["weight"].tensor();
-  if (table.rank() != 2) a["weight"].refuse("a tensor with two axes");
-  return take(table, 0, ids);
-}
 
 /// Which ids belong together: each row of them, or each run from one offset to the next.
 class Bags {
@@ -67,6 +62,27 @@ Val counted(Val ids, const Argument& padding, const Expr& rows) {
   return convert(ids, i64) != iota(row);
 }
 
+Outcome define_embedding(const Arguments& a) {
+  const Val ids = positions_of(a["input"]), table = a["weight"].tensor();
+  if (table.rank() != 2) a["weight"].refuse("a tensor with two axes");
+  const Val rows = take(table, 0, ids);
+  if (!a["padding_idx"].is_given()) return rows;
+  return differentiated_as(rows, [=, padding = a["padding_idx"].extent()] {
+    const Val counts = counted(ids, {"padding_idx", Trace::size_of(padding)}, table.shape()[0]);
+    return choose(insert_axes(counts, {ids.rank()}), rows, 0);
+  });
+}
+
+/// The table, with the gradient of each row divided by how often it is looked up.
+Val scaled_by_frequency(Val table, Val ids) {
+  return with_gradient(table, table, [=](Val gradient, Val) {
+    const Val none = constant(i32, 0, {table.shape()[0], 1});
+    const Val counts =
+        scatter(none, constant(i32, 1, ids.shape()), {{0, 0}, {0}, Combiner::Sum}, {ids});
+    return widen(gradient) / convert(max(counts, 1), compute_dtype(table.dtype()));
+  });
+}
+
 Outcome define_embedding_bag(const Arguments& a) {
   const Val ids = positions_of(a["input"]), table = a["weight"].float_tensor();
   if (table.rank() != 2) a["weight"].refuse("a tensor with two axes");
@@ -75,7 +91,8 @@ Outcome define_embedding_bag(const Arguments& a) {
   const Combiner combiner = mode == "max" ? Combiner::Max : Combiner::Sum;
   const Bags bags(ids, a);
 
-  Val rows = widen(take(table, 0, ids));
+  Val rows =
+      widen(take(a["scale_grad_by_freq"].flag() ? scaled_by_frequency(table, ids) : table, 0, ids));
   if (const Argument given = a["per_sample_weights"]; given.is_given()) {
     if (mode != "sum") fail("'per_sample_weights' needs the mode 'sum', not '{}'", mode);
     const Val weights = given.tensor();
@@ -103,7 +120,7 @@ OpRows embedding_ops() {
   return {
       // The padding index matters only to the gradient.
       {"embedding(input, weight, padding_idx=None)", define_embedding},
-      // So do `scale_grad_by_freq` and `sparse`.
+      // A gradient is always dense, whatever `sparse` says.
       {"embedding_bag(input, weight, offsets=None, max_norm=None, norm_type=2, "
        "scale_grad_by_freq=false, mode='mean', sparse=false, per_sample_weights=None, "
        "include_last_offset=false, padding_idx=None)",

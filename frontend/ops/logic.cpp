@@ -5,6 +5,7 @@
 #include "frontend/promotion.h"
 #include "frontend/reshape.h"
 #include "support/error.h"
+#include "frontend/gradient/gradient.h"
 
 namespace polywell::frontend {
 namespace {
@@ -158,7 +159,8 @@ OpRows logic_ops() {
       {"nan_to_num(input, nan=0.0, posinf=None, neginf=None)", define_nan_to_num},
       {"cast|to(input, dtype, saturate=false)", define_cast},
       {"bitcast(input, dtype)", define_bitcast},
-      {"clone|contiguous|detach(input)", [](const Arguments& a) { return a["input"].operand(); }},
+      {"clone|contiguous(input)", [](const Arguments& a) { return twin_of(a["input"].operand()); }},
+      {"detach(input)", [](const Arguments& a) { return detach(a["input"].operand()); }},
   };
 }
 

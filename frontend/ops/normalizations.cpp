@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/gradient/gradient.h"
 #include "frontend/promotion.h"
 #include "frontend/reshape.h"
 #include "support/error.h"
@@ -83,24 +84,28 @@ class Norm {
   }
 
   /// Applies those of the parameters "weight" and "bias" that are given.
-  Val finish(Val normed, const Arguments& a, bool has_bias = true) const {
-    if (const Val weight = parameter(a["weight"])) normed = normed * weight;
-    if (const Val bias = has_bias ? parameter(a["bias"]) : Val{}) normed = normed + bias;
-    return leave(normed);
+  Val finish(Val normed, const Arguments& a) const {
+    return leave(affine(normed, parameter(a["weight"]), parameter(a["bias"])));
+  }
+
+  /// Likewise, where the statistics are those of x. The norm has no bias unless it has a mean. The
+  /// gradient takes two sums, where the derived one would take three in turn.
+  Val finish(Val centred, Val mean, Val rstd, const Arguments& a) const {
+    const Val weight = parameter(a["weight"]), bias = mean ? parameter(a["bias"]) : Val{};
+    const Val normed = centred * rstd;
+    return leave(with_rule(affine(normed, weight, bias), [=, *this](Val grad, Val) {
+      Flows flows = {{x, input_gradient(grad, normed, mean, rstd, weight)}};
+      if (weight) flows.push_back({weight, grad * normed});
+      if (bias) flows.push_back({bias, grad});
+      return flows;
+    }));
   }
 
   /// The gradients of the input, the weight and, if the norm subtracts a mean, the bias.
   std::vector<Val> gradients(const Arguments& a, Val mean, Val rstd) const {
-    const Val grad = enter(a["grad_out"]), weight = parameter(a["weight"]);
-    const Val normed = (mean ? x - mean : x) * rstd;
-    // A weight that is constant over the statistics' axes is applied last, so that the same two
-    // sums serve all three gradients.
-    const bool is_weighted_last = std::ranges::includes(shared_axes, axes);
-    const Val scaled = weight && !is_weighted_last ? grad * weight : grad;
-    const Val centred = mean ? scaled - mean_over(scaled, axes) : scaled;
-    const Val slope = weight && is_weighted_last ? rstd * weight : rstd;
+    const Val grad = enter(a["grad_out"]), normed = (mean ? x - mean : x) * rstd;
     std::vector<Val> results = {
-        leave((centred - normed * mean_over(scaled * normed, axes)) * slope),
+        leave(input_gradient(grad, normed, mean, rstd, parameter(a["weight"]))),
         parameter_gradient(grad * normed, a)};
     if (mean) results.push_back(parameter_gradient(grad, a));
     return results;
@@ -122,6 +127,21 @@ class Norm {
         input_(input),
         parameter_shape_(std::move(parameter_shape)) {}
 
+  static Val affine(Val normed, Val weight, Val bias) {
+    if (weight) normed = normed * weight;
+    return bias ? normed + bias : normed;
+  }
+
+  Val input_gradient(Val grad, Val normed, Val mean, Val rstd, Val weight) const {
+    // A weight that is constant over the statistics' axes is applied last, so that the same two
+    // sums serve all three gradients.
+    const bool is_weighted_last = std::ranges::includes(shared_axes, axes);
+    const Val scaled = weight && !is_weighted_last ? grad * weight : grad;
+    const Val centred = mean ? scaled - mean_over(scaled, axes) : scaled;
+    const Val slope = weight && is_weighted_last ? rstd * weight : rstd;
+    return (centred - normed * mean_over(scaled * normed, axes)) * slope;
+  }
+
   static Val with_channels(const Arguments& a) {
     const Val x = a["input"].float_tensor();
     if (x.rank() < 2) a["input"].refuse("a batch axis and a channel axis");
@@ -142,7 +162,7 @@ class Norm {
 /// The result, the mean and the inverse deviation.
 std::vector<Val> normalize(const Norm& norm, const Moments& moments, const Arguments& a) {
   const Val rstd = norm.inverse_deviation(moments.variance(), a["eps"]);
-  return {norm.finish(moments.centred * rstd, a), moments.mean, rstd};
+  return {norm.finish(moments.centred, moments.mean, rstd, a), moments.mean, rstd};
 }
 
 std::vector<Val> normalize(const Norm& norm, const Arguments& a) {
@@ -160,7 +180,7 @@ std::vector<Val> normalize_by_rms(const Arguments& a) {
   const Val rstd =
       norm.inverse_deviation(mean_over(norm.x * norm.x, norm.axes),
                              a["eps"].is_given() ? a["eps"] : Argument("eps", epsilon));
-  return {norm.finish(norm.x * rstd, a, false), rstd};
+  return {norm.finish(norm.x, {}, rstd, a), rstd};
 }
 
 void update_running(const Norm& norm, const Argument& running, Val statistic,

@@ -1,5 +1,6 @@
 // The maximum or the mean of each window.
 
+#include "frontend/gradient/gradient.h"
 #include "frontend/limits.h"
 #include "frontend/op_table.h"
 #include "frontend/windows.h"
@@ -64,19 +65,25 @@ Windows adaptive_windows(const Arguments& a, int axes) {
   return {x, slides};
 }
 
-/// As in PyTorch: the first of equals, but the last NaN, in row-major order of the spatial axes.
-Val positions_of_maxima(const Windows& windows, Val x, Val maxima, int axes) {
-  const ir::Number nowhere = ir::Number::of_integer(i64, kMaxElements);
+constexpr ir::Number kNowhere{i64, kMaxElements};
+
+/// In row-major order of the last so many axes.
+Val spatial_positions(Val x, int axes) {
   const ir::Shape shape = x.shape();
   const ir::Index at = ir::identity_index(shape);
   const Expr flat =
       is_empty(shape) ? 0 : ir::flatten(std::span(at).last(axes), std::span(shape).last(axes));
-  const Val positions = iota(flat, i64, shape);
+  return iota(flat, i64, shape);
+}
+
+/// As in PyTorch: the first of equals, but the last NaN.
+Val positions_of_maxima(const Windows& windows, Val x, Val maxima, int axes) {
+  const Val positions = spatial_positions(x, axes);
   return abs(windows.fold(Combiner::Min, [&](const Taps& taps) {
     const Val value = taps.read(x, ir::identity_of(Combiner::Max, x.dtype()));
-    const Val position = taps.read(positions, nowhere);
+    const Val position = taps.read(positions, kNowhere);
     const Val key =
-        choose(value == broadcast_from(maxima, 0, taps.shape), position, constant(nowhere));
+        choose(value == broadcast_from(maxima, 0, taps.shape), position, constant(kNowhere));
     return is_floating(x.dtype()) ? choose(value != value, -position, key) : key;
   }));
 }
@@ -88,8 +95,17 @@ Outcome maxima_of(const Windows& windows, const Argument& input, int axes, bool 
   const Val maxima = windows.fold(Combiner::Max, [&](const Taps& taps) {
     return taps.read(x, ir::identity_of(Combiner::Max, x.dtype()));
   });
-  if (!with_positions) return convert(maxima, dtype);
-  return {convert(maxima, dtype), positions_of_maxima(windows, x, maxima, axes)};
+  // Of those that tie, only the one whose position is given has a gradient.
+  const Val result = differentiated_as(maxima, [=] {
+    const Val winners = positions_of_maxima(windows, x, maxima, axes);
+    return windows.fold(Combiner::Sum, [&](const Taps& taps) {
+      return choose(
+          taps.read(spatial_positions(x, axes), kNowhere) == broadcast_from(winners, 0, taps.shape),
+          taps.read(x, ir::Number::of(x.dtype(), 0)), 0);
+    });
+  });
+  if (!with_positions) return convert(result, dtype);
+  return {convert(result, dtype), positions_of_maxima(windows, x, maxima, axes)};
 }
 
 Val means_of(const Windows& windows, const Argument& input, Val divisor) {

@@ -154,8 +154,8 @@ Outcome define_dropout(const Arguments& a) {
 }
 
 Outcome define_native_dropout(const Arguments& a) {
-  const auto [result, kept] = drop_out(a["input"].float_tensor(), a["p"], a["train"].flag());
-  return {result, kept};
+  const Dropout dropout = drop_out(a["input"].float_tensor(), a["p"], a["train"].flag());
+  return {dropout.result, dropout.kept};
 }
 
 /// Positive and finite, and finest near 0, where the draws that win a race lie.
@@ -222,7 +222,7 @@ Dropout drop_out(Val x, const Argument& p, bool is_training) {
   const Val keep = uniform(f32, x.shape()) >= convert(share, f32);
   // A product, so that a dropped NaN stays one as in PyTorch.
   const Val scale = choose(keep, convert(1 / (1 - share), compute), 0);
-  return {convert(widen(x) * scale, x.dtype()), keep};
+  return {convert(widen(x) * scale, x.dtype()), keep, scale};
 }
 
 void number_draws(const Arguments& a) {

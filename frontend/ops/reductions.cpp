@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "frontend/gradient/gradient.h"
 #include "frontend/promotion.h"
 #include "support/error.h"
 
@@ -71,8 +72,22 @@ Outcome define_extreme_with_position(const Arguments& a) {
   }
   if (dim.is_list()) dim.refuse("one axis");
   const Reduction over(a);
-  if (!dim.is_given()) return extreme(kValue, over);
-  return {extreme(kValue, over), extreme(kPosition, over)};
+  const Val value = extreme(kValue, over);
+  if (!dim.is_given()) {
+    // Unlike in amax, NaN counts as a tie with itself.
+    return with_gradient(value, over.x, [over](Val gradient, Val result) {
+      const Val x = widen(over.x), wins = convert((x == widen(result)) | (x != x), x.dtype());
+      return widen(gradient) / sum_over(wins, over.axes) * wins;
+    });
+  }
+  const Val position = extreme(kPosition, over);
+  if (over.axes.empty()) return {value, position};
+  const auto at_position = [=] {
+    const Val kept = over.keeps_axes ? position : insert_axes(position, over.axes);
+    return over.finish(gather_along(over.x, over.axes[0], kept, ir::Bounds::Trusted),
+                       value.dtype());
+  };
+  return {differentiated_as(value, at_position), position};
 }
 
 template <Combiner kCombiner>
@@ -88,9 +103,15 @@ Outcome define_logsumexp(const Arguments& a) {
   const Reduction over(a);
   const DType dtype = is_floating(over.x.dtype()) ? over.x.dtype() : f32;
   const Val x = convert(over.x, compute_dtype(dtype));
-  const Val top = max_over(x, over.axes);
+  const Val top = detach(max_over(x, over.axes));
   const Val shift = choose(abs(top) == std::numeric_limits<double>::infinity(), 0, top);
   return over.finish(log(sum_over(exp(x - shift), over.axes)) + shift, dtype);
+}
+
+/// Where all elements are equal its gradient is 0, and not 0 / 0.
+Val deviation_from(Val variance) {
+  return with_gradient(sqrt(variance), variance,
+                       [](Val gradient, Val y) { return choose(y == 0, 0, gradient / (2 * y)); });
 }
 
 /// The variance or the standard deviation, and the mean.
@@ -109,7 +130,7 @@ std::vector<Val> spread_and_mean(const Arguments& a, bool takes_root) {
                        a["keepdim"].flag());
   const Moments moments(widen(over.x), over.axes);
   const Val variance = moments.variance(correction);
-  return {over.finish(takes_root ? sqrt(variance) : variance, over.x.dtype()),
+  return {over.finish(takes_root ? deviation_from(variance) : variance, over.x.dtype()),
           over.finish(moments.mean, over.x.dtype())};
 }
 

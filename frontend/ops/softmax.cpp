@@ -28,16 +28,17 @@ Outcome define_softmax_backward(const Arguments& a) {
   const Val grad = widen(given), y = convert(output, grad.dtype());
   const AxisList axes = one_axis(a["dim"], y.rank());
   const Val result =
-      kIsLogarithm ? grad - exp(y) * sum_over(grad, axes) : y * (grad - sum_over(grad * y, axes));
+      kIsLogarithm ? grad - exp(y) * sum_over(grad, axes) : softmax_gradient(grad, y, axes);
   return convert(result, a["input_dtype"].dtype_or(given.dtype()));
 }
 
 /// A classification loss. Values per sample keep the class axis, with size 1.
 class Classification {
  public:
-  explicit Classification(const Arguments& a, double smoothing)
-      : dtype_(a["input"].float_tensor().dtype()),
-        x_(widen(a["input"].tensor())),
+  /// `input` stands for the argument of that name.
+  Classification(const Arguments& a, Val input, double smoothing)
+      : dtype_(input.dtype()),
+        x_(widen(input)),
         axis_(x_.rank() > 1),
         reduction_(a["reduction"].choice({"mean", "sum", "none"})),
         smoothing_(smoothing) {
@@ -71,38 +72,11 @@ class Classification {
     return finish(mask(loss));
   }
 
-  Val cross_entropy_gradient(const Argument& grad_output) const {
-    Val grad = convert(grad_output.float_tensor(), x_.dtype());
-    if (!same_shape(grad.shape(), reduction_ == "none" ? sample_shape() : ir::Shape{})) {
-      grad_output.refuse("the shape of the loss");
-    }
-    if (reduction_ == "none") grad = insert_axes(grad, {axis_});
-    if (reduction_ == "mean") grad = grad / divisor();
-
-    // The loss is -sum(shares * log p), whose gradient is p * sum(shares) - shares.
-    const Val p = Softmax(x_, {axis_}).probabilities();
-    if (!labels_) return convert(grad * (p * sum_over(shares_, {axis_}) - shares_), dtype_);
-    const ir::Shape shape = x_.shape();
-    const Val is_label = iota(ir::identity_index(shape)[axis_], i64, shape) == labels_;
-    Val slope = (p - convert(is_label, p.dtype())) * label_weights_;
-    if (smoothing_ > 0) {
-      const Val even = weighted(constant(p.dtype(), 1, class_shape()));
-      slope = (1 - smoothing_) * slope + even_share() * (p * sum_over(even, {0}) - even);
-    }
-    return convert(mask(grad * slope), dtype_);
-  }
-
  private:
   ir::Expr classes() const { return x_.shape()[axis_]; }
   ir::Shape sample_shape() const {
     ir::Shape shape = x_.shape();
     shape.erase(shape.begin() + axis_);
-    return shape;
-  }
-  /// Broadcasts along the class axis of the input.
-  ir::Shape class_shape() const {
-    ir::Shape shape(x_.rank() - axis_, 1);
-    shape[0] = classes();
     return shape;
   }
 
@@ -171,16 +145,23 @@ void refuse_legacy_parameters(const Arguments& a) {
 
 Outcome define_cross_entropy(const Arguments& a) {
   refuse_legacy_parameters(a);
-  return Classification(a, a["label_smoothing"].real()).cross_entropy();
+  return Classification(a, a["input"].float_tensor(), a["label_smoothing"].real()).cross_entropy();
 }
 
 Outcome define_nll_loss(const Arguments& a) {
   refuse_legacy_parameters(a);
-  return Classification(a, 0).negative_log_likelihood();
+  return Classification(a, a["input"].float_tensor(), 0).negative_log_likelihood();
 }
 
 Outcome define_cross_entropy_backward(const Arguments& a) {
-  return Classification(a, a["label_smoothing"].real()).cross_entropy_gradient(a["grad_output"]);
+  const Val input = a["input"].float_tensor(), gradient = a["grad_output"].float_tensor();
+  const auto loss_of = [&](Val x) {
+    const Val loss = Classification(a, x, a["label_smoothing"].real()).cross_entropy();
+    if (!same_shape(gradient.shape(), loss.shape()))
+      a["grad_output"].refuse("the shape of the loss");
+    return loss;
+  };
+  return convert(gradient_through(loss_of, widen(input), gradient), input.dtype());
 }
 
 }  // namespace

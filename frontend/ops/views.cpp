@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/along.h"
+#include "frontend/gradient/gradient.h"
 #include "frontend/limits.h"
 #include "frontend/op_table.h"
 #include "frontend/positions.h"
@@ -109,7 +110,11 @@ Outcome define_narrow(const Arguments& a) {
   const Val windows = unfold_axis(along.x, along.axis, length, 1);
   const Val from_end = start + iota(along.extent);
   const Val wraps = (start < 0) & (start <= iota(-length)) & (from_end >= 0);
-  return take(windows, along.axis, choose(wraps, from_end, start));
+  const Val first = choose(wraps, from_end, start);
+  return differentiated_as(take(windows, along.axis, first), [=] {
+    const Val checked = checked_positions(first, windows.shape()[along.axis]);
+    return take(along.x, along.axis, checked + positions_along(0, {length}), ir::Bounds::Trusted);
+  });
 }
 
 Outcome define_select(const Arguments& a) {
@@ -207,10 +212,7 @@ Outcome define_unbind(const Arguments& a) {
 
 Outcome define_flip(const Arguments& a) {
   const Val x = a["input"].tensor();
-  const ir::Shape shape = x.shape();
-  ir::Index index = ir::identity_index(shape);
-  for (const int axis : a["dims"].axes(x.rank())) index[axis] = shape[axis] - 1 - index[axis];
-  return reindex(x, shape, index);
+  return flip_axes(x, a["dims"].axes(x.rank()));
 }
 
 Outcome define_glu(const Arguments& a) {

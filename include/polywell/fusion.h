@@ -51,6 +51,8 @@ inline constexpr int kScheduleVariants = 5;
 /// Values for a graph file's sizes, where the arguments do not decide them.
 using SizeValues = std::map<std::string, int64_t>;
 
+class FusionPair;
+
 /// A tensor program that traces, compiles and caches as calls need. Copies share their cache, and
 /// every method may be called from many threads at once.
 class Fusion {
@@ -80,6 +82,12 @@ class Fusion {
   Plan compile(Arguments specs, const Target& target, Views outputs = {}) const;
   std::future<Plan> compile_async(Arguments specs, const Target& target, Views outputs = {}) const;
 
+  /// A forward and a backward fusion, for the gradients with respect to the arguments at these
+  /// positions; by default, all tensors of floats that are not updated. `specs` need no data.
+  /// Asking again is cheap, and gives the same pair wherever that accepts them.
+  FusionPair differentiate(Arguments specs,
+                           const std::optional<std::vector<int>>& positions = {}) const;
+
   /// Keeps the winner of a timing: such calls get this variant of the schedules from now on, and
   /// through the disk cache so do those of later processes.
   void prefer_variant(Arguments arguments, Device device, int variant) const;
@@ -89,6 +97,30 @@ class Fusion {
 
  private:
   std::shared_ptr<compiler::PlanCache> plans_;
+};
+
+/// A fusion in two parts, so that other work can run between its results and its gradients. Both
+/// take the sizes that the function's trace holds for, and refuse others.
+class FusionPair {
+ public:
+  /// Takes the fusion's arguments. Gives its outputs, and after them values that it saves.
+  Fusion forward;
+  /// Takes `backward_arguments`. Gives the gradients, in the order in which they were asked for.
+  Fusion backward;
+
+  int outputs;  ///< How many of forward's results are the fusion's own.
+  /// Those of the outputs that need a gradient: the floats that depend on what is differentiated.
+  std::vector<int> differentiable_outputs;
+  /// What backward takes before those gradients: these of forward's arguments, which must not have
+  /// changed, and then these of its results.
+  std::vector<int> saved_arguments;
+  std::vector<int> saved_results;
+  /// Whether backward draws some of forward's random numbers again, and so needs the same key.
+  bool shares_random_key;
+
+  /// `gradients` has one for each of `differentiable_outputs`.
+  std::vector<Argument> backward_arguments(Arguments arguments, const std::vector<Array>& results,
+                                           Arguments gradients) const;
 };
 
 }  // namespace polywell

@@ -540,6 +540,16 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
                                     bool is_causal = false, const Operand& scale = {},
                                     bool enable_gqa = false);
 
+// Gradients.
+
+/// The gradient of `output` with respect to each of the inputs, which may be any float values.
+/// `grad_output` weighs the output's elements, and may be left out where there is only one. An
+/// input that the output does not depend on gets zeros. The results can be differentiated again.
+std::vector<Tensor> grad(const Operand& output, const std::vector<Tensor>& inputs,
+                         const Operand& grad_output = {});
+/// The same values, through which no gradient flows.
+Tensor detach(const Operand& x);
+
 // Calls between kernels.
 
 /// Calls a registered function, which gives one result for each shape and dtype. Operands are made

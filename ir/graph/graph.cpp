@@ -242,6 +242,20 @@ bool is_copy(const Graph& graph, const Node& node) {
   return node.is(ScalarOp::Cast) && graph[node.operands[0]].dtype == node.dtype;
 }
 
+bool is_pointwise(const Node& node) {
+  return node.as<Map>() != nullptr || (node.as<Reindex>() != nullptr && node.operands.size() == 1);
+}
+
+bool is_transparent(const Graph& graph, const Node& node) {
+  if (node.as<Reindex>() != nullptr) return node.operands.size() == 1;
+  return node.is(ScalarOp::Cast) && is_lossless(graph[node.operands[0]].dtype, node.dtype);
+}
+
+bool is_result(const Graph& graph, NodeId id) {
+  return std::ranges::count(graph.outputs, id, &Output::node) > 0 ||
+         std::ranges::count(graph.updates, id, &Update::node) > 0;
+}
+
 std::optional<int> sequence_axis(const Node& node) {
   if (const Scan* scan = node.as<Scan>()) return scan->axis;
   if (const Sort* sort = node.as<Sort>()) return sort->axis;
@@ -272,6 +286,14 @@ std::vector<AxisSet> varying_axes(const Graph& graph) {
     varying.push_back(axes);
   }
   return varying;
+}
+
+std::vector<std::vector<NodeId>> find_users(const Graph& graph) {
+  std::vector<std::vector<NodeId>> users(graph.nodes.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const NodeId operand : graph[id].operands) users[operand].push_back(id);
+  }
+  return users;
 }
 
 void verify(const Graph& graph) {

@@ -151,6 +151,8 @@ struct Reduce {
   bool is_product = false;
   /// A sum of multiples of a Weight, whose x is operand 1.
   bool is_weighted = false;
+  /// A product that gives or takes scores which are to stay on chip.
+  bool is_attention = false;
 };
 
 struct TensorType {
@@ -182,6 +184,9 @@ struct Node {
   std::vector<NodeId> operands;
   OriginRef origin;
   std::string name;  ///< The user's name for the value, if any. Any text.
+  /// Scores that are not stored are computed in several rounds. Nodes of different rounds are never
+  /// merged and share no kernel, and an earlier round runs first. Most nodes have 0, for none.
+  int round = 0;
 
   template <class Kind>
   const Kind* as() const {
@@ -223,6 +228,8 @@ struct Graph {
   std::vector<Argument> arguments;
   std::vector<Output> outputs;
   std::vector<Update> updates;
+  /// Whether the nodes are still those that each op's formula made.
+  bool is_as_traced = true;
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
   NodeId size() const { return static_cast<NodeId>(nodes.size()); }
@@ -238,6 +245,15 @@ struct Graph {
 /// Whether it is a cast to its operand's own dtype.
 bool is_copy(const Graph& graph, const Node& node);
 
+/// A map, or a view with one operand.
+bool is_pointwise(const Node& node);
+
+/// A view or a widening cast. It is never worth storing, since its operand is no larger.
+bool is_transparent(const Graph& graph, const Node& node);
+
+/// Whether an output or an update has its value.
+bool is_result(const Graph& graph, NodeId id);
+
 /// The axis of a Scan or a Sort. Each element of such a node depends on others along it.
 std::optional<int> sequence_axis(const Node& node);
 
@@ -246,6 +262,9 @@ std::optional<NodeId> mask_of_scatter(const Node& node);
 
 /// For each node, the axes along which its elements may differ.
 std::vector<AxisSet> varying_axes(const Graph& graph);
+
+/// For each node, those that have it as an operand, in rising order.
+std::vector<std::vector<NodeId>> find_users(const Graph& graph);
 
 /// Checks every rule above.
 void verify(const Graph& graph);

@@ -87,6 +87,7 @@ std::string to_string(const Graph& graph) {
     fmt::format_to(out, "%{}: {}{} = {}", id, name_of(node.dtype),
                    to_string(graph.sizes.resolve(node.shape)), describe(graph, node));
     if (!node.operands.empty()) fmt::format_to(out, " (%{})", fmt::join(node.operands, ", %"));
+    if (node.round != 0) fmt::format_to(out, " in round {}", node.round);
     text += node.name.empty() ? "\n" : "  # " + node.name + "\n";
   }
   for (const Output& output : graph.outputs) {

@@ -26,6 +26,12 @@ Index identity_index(std::span<const Expr> shape) {
   return index;
 }
 
+Index composed(const Index& inner, std::span<const Expr> outer) {
+  Index index;
+  for (const Expr& position : inner) index.push_back(substitute_axes(position, outer));
+  return index;
+}
+
 Expr flatten(std::span<const Expr> index, std::span<const Expr> shape) {
   Expr position = 0;
   for (size_t k = 0; k < index.size(); ++k) position = position * shape[k] + index[k];

@@ -20,6 +20,9 @@ Expr dot(std::span<const Expr> index, std::span<const Expr> strides);
 /// One axis variable for each extent: the index of a tensor's own elements.
 Index identity_index(std::span<const Expr> shape);
 
+/// `inner`, with `outer[k]` in place of each axis k.
+Index composed(const Index& inner, std::span<const Expr> outer);
+
 /// Between an index and its position in row-major order. The shape must not be empty of elements.
 Expr flatten(std::span<const Expr> index, std::span<const Expr> shape);
 Index unflatten(const Expr& position, std::span<const Expr> shape);

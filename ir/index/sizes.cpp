@@ -120,6 +120,24 @@ int64_t Sizes::example(const Expr& expr) const {
   });
 }
 
+std::optional<std::string> Sizes::take_examples(const std::map<int, int64_t>& values) {
+  for (const auto& [number, value] : values) {
+    if (value < symbols_[number].least) return "sizes of 0 and 1 are constants";
+    symbols_[number].example = value;
+  }
+  for (Symbol& symbol : symbols_) {
+    if (symbol.replacement) symbol.example = example(resolve(symbol.variable));
+  }
+  std::optional<std::string> broken;
+  std::erase_if(guards_, [&](const Guard& guard) {
+    const int64_t value = example(guard.value);
+    const bool fails = guard.is_equality ? value != 0 : value < 0;
+    if (fails && guard.required) broken = guard.reason;
+    return fails;
+  });
+  return broken;
+}
+
 void Sizes::add_guard(Guard guard) {
   if (!guard.value.constant()) guards_.push_back(std::move(guard));
 }

@@ -64,6 +64,10 @@ class Sizes {
   /// The value for the example sizes. Assumes nothing, so use it for costs and messages only.
   int64_t example(const Expr& expr) const;
 
+  /// Gives the free symbols these values, by number, as their examples. If that breaks a required
+  /// assumption it gives the reason for it, and the sizes must not be used.
+  std::optional<std::string> take_examples(const std::map<int, int64_t>& values);
+
   // Each of these answers for the example, and assumes that answer from then on.
   bool equal(const Expr& a, const Expr& b, std::string_view reason);
   bool at_most(const Expr& a, const Expr& b, std::string_view reason);

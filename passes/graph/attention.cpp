@@ -32,12 +32,6 @@ struct Match {
   Index index;  ///< Of both.
 };
 
-Index composed(const Index& inner, const Index& outer) {
-  Index index;
-  for (const Expr& position : inner) index.push_back(substitute_axes(position, outer));
-  return index;
-}
-
 /// The reductions that a node is made of, by pointwise ops and views alone.
 std::set<NodeId> reductions_behind(const Graph& graph, NodeId start) {
   std::set<NodeId> seen;
@@ -109,8 +103,10 @@ class Matcher {
     match_.x = difference.operands[0];
     match_.centre = difference.operands[1];
     match_.index = index;
+    // Nothing is gained where the centre is there before the sweep begins.
+    const auto is_in_this_round = [&](NodeId id) { return graph_[id].round == exp.round; };
     return is_constant(match_.centre, index) && runs_over_rows(match_.x, index) &&
-           !reductions_behind(graph_, match_.centre).empty();
+           std::ranges::any_of(reductions_behind(graph_, match_.centre), is_in_this_round);
   }
 
   bool follow(NodeId id, const Index& index) {
@@ -201,7 +197,7 @@ class Weigher {
   }
 
  private:
-  Formula of(NodeId old) const { return {&result_, translated_[old], sum_.origin}; }
+  Formula of(NodeId old) const { return {&result_, translated_[old], sum_.origin, sum_.round}; }
 
   /// The step's op, with `value` for the operand that leads to the weight.
   Formula apply(const Step& step, const Formula& value, const Index& index, DType dtype) const {
@@ -251,8 +247,19 @@ class Weigher {
 
 }  // namespace
 
-std::vector<bool> find_attention(Graph& graph) {
+std::vector<bool> find_online_sums(Graph& graph) {
   std::vector<bool> found(graph.nodes.size());
+  const auto [products, totals] = find_matches(graph);
+  for (const auto& [id, match] : products) found[id] = true;
+  for (const auto& [id, match] : totals) found[id] = true;
+  return found;
+}
+
+std::vector<bool> find_attention(Graph& graph) {
+  std::vector<bool> found;
+  for (const Node& node : graph.nodes) {
+    found.push_back(node.as<Reduce>() != nullptr && node.as<Reduce>()->is_attention);
+  }
   for (const auto& [id, match] : find_matches(graph).products) {
     found[id] = true;
     const int64_t scores = graph.sizes.example(product(graph[match.x].shape));
@@ -280,14 +287,15 @@ Graph weigh_sums(Graph graph, bool also_totals) {
   }
   if (matches.empty()) return graph;
 
-  std::vector<NodeId> translated(graph.nodes.size());
-  return rewrite(graph, [&](Graph& result, Node node, NodeId id) {
+  std::vector<NodeId> translated;
+  const auto weigh = [&](Graph& result, Node node, NodeId id) {
     const auto match = matches.find(id);
-    if (match == matches.end()) return translated[id] = result.add(std::move(node));
-    translated[id] = Weigher(result, graph, translated, id).write(match->second);
-    result.nodes[translated[id]].name = node.name;
-    return translated[id];
-  });
+    if (match == matches.end()) return result.add(std::move(node));
+    const NodeId sum = Weigher(result, graph, translated, id).write(match->second);
+    result.nodes[sum].name = node.name;
+    return sum;
+  };
+  return rewrite(graph, weigh, translated);
 }
 
 }  // namespace polywell::passes

@@ -17,7 +17,11 @@ namespace polywell::passes {
 /// The most elements of a query or of a value that a kernel keeps on chip.
 inline constexpr int kWidestHead = 256;
 
-/// For each node, whether it is a sum of such a form with a v, or a sum of a Mul that gives its x.
+/// For each node, whether it is a sum of such a form, with a v or with nothing but its `exp`.
+std::vector<bool> find_online_sums(ir::Graph& graph);
+
+/// For each node, whether it is a sum of such a form with a v, a sum of a Mul that gives its x, or
+/// marked as attention already.
 std::vector<bool> find_attention(ir::Graph& graph);
 
 /// Rewrites those sums, and the totals of their weights. With `also_totals`, the total of any

@@ -137,7 +137,7 @@ class Collisions {
       rest = rest - position * stride;
     }
     node_.operands.push_back((differs_from(1) & (places < product(sizes_))).view(shape, at).id);
-    for (Expr& position : scatter_.index) position = substitute_axes(position, in_source);
+    scatter_.index = composed(scatter_.index, in_source);
     scatter_.bounds = Bounds::Trusted;
     scatter_.may_collide = false;
     return std::move(node_);
@@ -227,7 +227,7 @@ Graph resolve_collisions(const Graph& graph, const CollisionLimits& limits) {
     const std::span<const NodeId> operands = graph[id].operands;
     const AxisSet free = find_free_axes(graph, varying, graph[id], result.sizes);
     const std::optional<Combiner> combiner = scatter->combiner;
-    scatter->may_collide = (combiner ? free : free & varying[operands[1]]) != 0;
+    scatter->may_collide &= (combiner ? free : free & varying[operands[1]]) != 0;
     const bool is_tally =
         scatter->may_collide && combiner && combiner != Combiner::Product &&
         (node.dtype == i32 || node.dtype == i64) &&

@@ -36,7 +36,9 @@ Graph contract(const Graph& graph, bool crosses_ops) {
 
 }  // namespace
 
-Graph contract_within_ops(const Graph& graph) { return contract(graph, false); }
+Graph contract_within_ops(const Graph& graph) {
+  return graph.is_as_traced ? contract(graph, false) : graph;
+}
 
 Graph contract_everywhere(const Graph& graph) { return contract(graph, true); }
 

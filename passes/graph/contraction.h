@@ -7,8 +7,8 @@
 
 namespace polywell::passes {
 
-/// Makes fused multiply-adds within the formula of one op, such as `lerp` or `layer_norm`. It needs
-/// the graph as traced, in which no node belongs to two ops.
+/// Makes fused multiply-adds within the formula of one op, such as `lerp` or `layer_norm`. It
+/// changes only a graph that is as traced, in which no node belongs to two ops.
 ir::Graph contract_within_ops(const ir::Graph& graph);
 
 /// Makes them across ops too. Equal products may then no longer cancel.

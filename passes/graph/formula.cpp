@@ -8,9 +8,10 @@ using namespace ir;
 
 Formula Formula::add(Operation operation, DType dtype, Shape shape,
                      std::vector<NodeId> operands) const {
-  return {graph,
-          graph->add({std::move(operation), dtype, std::move(shape), std::move(operands), origin}),
-          origin};
+  Formula made = *this;
+  made.id = graph->add(
+      {std::move(operation), dtype, std::move(shape), std::move(operands), origin, {}, round});
+  return made;
 }
 
 Formula Formula::like(const Expr& value) const {

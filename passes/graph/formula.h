@@ -6,11 +6,12 @@
 
 namespace polywell::passes {
 
-/// A node of a graph under construction. Each node that is made from it gets its origin.
+/// A node of a graph under construction. Each node that is made from it gets its origin and round.
 struct Formula {
   ir::Graph* graph;
   ir::NodeId id;
   ir::OriginRef origin;
+  int round = 0;
 
   DType dtype() const { return (*graph)[id].dtype; }
   ir::Shape shape() const { return (*graph)[id].shape; }

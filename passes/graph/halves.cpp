@@ -60,7 +60,7 @@ std::vector<Access> parts_taken_by(const Graph& graph, const Node& node) {
 
 class Splitter {
  public:
-  explicit Splitter(const Graph& graph) : graph_(graph), translated_(graph.nodes.size()) {
+  explicit Splitter(const Graph& graph) : graph_(graph) {
     for (const Node& node : graph.nodes) {
       int distance = node.as<Reduce>() != nullptr && node.as<Reduce>()->is_product &&
                              !node.as<Reduce>()->is_weighted
@@ -91,15 +91,17 @@ class Splitter {
     return !splits_.empty();
   }
 
+  Graph split() { return rewrite(graph_, std::ref(*this), translated_); }
+
   NodeId operator()(Graph& result, Node node, NodeId id) {
     result_ = &result;
     const auto is_split = [&](NodeId product) { return splits_.contains(product); };
     const bool takes_half = takers_.contains(id) && std::ranges::any_of(takers_.at(id), is_split);
-    if (!is_split(id) && !takes_half) return translated_[id] = result.add(std::move(node));
+    if (!is_split(id) && !takes_half) return result.add(std::move(node));
     written_.clear();
-    translated_[id] = takes_half ? write_taker(graph_[id]).id : write_halves(id).id;
-    result.nodes[translated_[id]].name = node.name;
-    return translated_[id];
+    const NodeId made = takes_half ? write_taker(graph_[id]).id : write_halves(id).id;
+    result.nodes[made].name = node.name;
+    return made;
   }
 
  private:
@@ -212,7 +214,7 @@ class Splitter {
 Graph split_paired_products(Graph graph) {
   Splitter splitter(graph);
   if (!splitter.find_splits()) return graph;
-  return rewrite(graph, std::ref(splitter));
+  return splitter.split();
 }
 
 }  // namespace polywell::passes

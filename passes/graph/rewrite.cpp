@@ -17,11 +17,17 @@ std::vector<int> count_uses(const Graph& graph) {
 }
 
 Graph rewrite(const Graph& graph, const NodeRewrite& rewrite_node) {
+  std::vector<NodeId> translated;
+  return rewrite(graph, rewrite_node, translated);
+}
+
+Graph rewrite(const Graph& graph, const NodeRewrite& rewrite_node,
+              std::vector<NodeId>& translated) {
   std::vector<int> uses = count_uses(graph);
   for (const ir::Argument& argument : graph.arguments) ++uses[argument.node];
 
-  Graph result{graph.name, graph.sizes, {}, graph.arguments, graph.outputs, graph.updates};
-  std::vector<NodeId> translated(graph.nodes.size());
+  Graph result{graph.name, graph.sizes, {}, graph.arguments, graph.outputs, graph.updates, false};
+  translated.assign(graph.nodes.size(), 0);
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (uses[id] == 0) continue;
     ir::Node node = graph[id];

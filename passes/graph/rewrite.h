@@ -12,6 +12,9 @@ namespace polywell::passes {
 /// and returns the node that takes its place.
 using NodeRewrite = std::function<ir::NodeId(ir::Graph& result, ir::Node node, ir::NodeId old_id)>;
 ir::Graph rewrite(const ir::Graph& graph, const NodeRewrite& rewrite_node);
+/// Likewise, where `rewrite_node` looks up in `translated` what took the place of any earlier node.
+ir::Graph rewrite(const ir::Graph& graph, const NodeRewrite& rewrite_node,
+                  std::vector<ir::NodeId>& translated);
 
 ir::Graph remove_dead_nodes(const ir::Graph& graph);
 

@@ -62,7 +62,7 @@ Fingerprint key_of(const Node& node) {
     hasher.add(list.size());
     for (const Expr& item : list) hasher.add(item.id());
   };
-  hasher.add(node.operation.index()).add(static_cast<uint64_t>(node.dtype));
+  hasher.add(node.operation.index()).add(static_cast<uint64_t>(node.dtype)).add(node.round);
   add_all(node.shape);
   for (const NodeId operand : node.operands) hasher.add(operand);
   match(

@@ -34,9 +34,7 @@ std::optional<Node> scatter_to_whole(const Graph& graph, const Node& outer) {
     if (extent == 1 || axis == std::ssize(slice) || outer.shape[axis] != extent)
       return std::nullopt;
   }
-  Index whole;
-  for (const Expr& position : slice) whole.push_back(substitute_axes(position, scatter->index));
-  scatter->index = std::move(whole);
+  scatter->index = composed(slice, scatter->index);
   inner.operands[0] = outer.operands[0];
   inner.shape = outer.shape;
   inner.name = outer.name;

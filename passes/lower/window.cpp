@@ -53,8 +53,12 @@ void apply_window(KernelContext& context, const LoopNest& nest, const Window& wi
     // Where blocks take the tiles in turn, each starts at its own.
     const Expr own = block.tile(0).coordinates().origin(digit.dimension);
     const int tile = layout.dimensions[digit.dimension].tile();
-    const Expr first = window.begin < 0 ? 0 : (begin - own + stride - tile) / stride;
-    block.narrow(loop, first, max((end - own + stride - 1) / stride - first, 0));
+    const Expr first = window.begin < 0 ? 0 : max((begin - own + stride - tile) / stride, 0);
+    Expr last = (end - own + stride - 1) / stride;
+    // Where blocks take a stretch each, none runs on into the next.
+    const std::vector<Digit>& digits = layout.dimensions[digit.dimension].digits;
+    if (digit.position + 1 < std::ssize(digits)) last = min(last, digits[digit.position].extent);
+    block.narrow(loop, first, max(last - first, 0));
   }
 }
 

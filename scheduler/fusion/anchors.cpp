@@ -218,6 +218,16 @@ class AnchorChooser {
     return tree;
   }
 
+  /// If a kernel has to end after a product, it should store the narrow value.
+  bool rounds_a_product(NodeId id, const Tree& tree) const {
+    if (!graph_[id].is(ScalarOp::Cast) || !is_narrow_float(graph_[id].dtype)) return false;
+    return std::ranges::any_of(tree.sources, [&](NodeId source) {
+      const Reduce* sum = graph_[source].as<Reduce>();
+      return sum != nullptr && sum->is_product &&
+             example_elements(graph_, source) == example_elements(graph_, id);
+    });
+  }
+
   bool should_anchor(NodeId id, const Tree& tree, int uses) const {
     const Node& node = graph_[id];
     if (passes::iterated_node(graph_, id) != id || node.as<External>() != nullptr ||
@@ -236,6 +246,8 @@ class AnchorChooser {
     if (draw(tuning_.seed, id, 100) < tuning_.random_cuts) return true;
     if (!tuning_.fuse) return ends_op_[id] && !tree.sources.empty() && tree.ops > 0;
     if (is_transparent(graph_, node)) return false;
+    if (factors_.is_on_chip[id]) return false;
+    if (rounds_a_product(id, tree)) return true;
     if (tuning_.store_repeated_rows && is_repeated_row_[id] && tree.ops >= kOpsOfCostlyOp) {
       return true;
     }
@@ -328,11 +340,6 @@ void Anchors::add_result() {
   is_result.push_back(true);
   is_host.push_back(false);
   is_row_major.push_back(false);
-}
-
-bool is_transparent(const Graph& graph, const Node& node) {
-  if (node.as<Reindex>() != nullptr) return node.operands.size() == 1;
-  return node.is(ScalarOp::Cast) && is_lossless(graph[node.operands[0]].dtype, node.dtype);
 }
 
 NodeId add_copy(Graph& graph, NodeId id) {

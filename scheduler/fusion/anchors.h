@@ -42,9 +42,6 @@ Anchors choose_anchors(ir::Graph& graph, const Tuning& tuning);
 /// How a call receives an operand. The base is an input, or an anchor in row-major order.
 StridedView operand_view(const ir::Graph& graph, const ir::Callee& callee, ir::NodeId operand);
 
-/// A view or a widening cast is never worth storing: its operand is no larger.
-bool is_transparent(const ir::Graph& graph, const ir::Node& node);
-
 /// Appends a node with the same elements.
 ir::NodeId add_copy(ir::Graph& graph, ir::NodeId id);
 

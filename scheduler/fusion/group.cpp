@@ -114,6 +114,7 @@ Group GroupBuilder::start(NodeId anchor) const {
   const Placement placement{
       anchor, {iterated, identity_index(space)}, axes_of(space) & ~over, over};
   Group group{.has_product = reduce != nullptr && (reduce->is_product || reduce->is_weighted),
+              .round = node.round,
               .space = space,
               .reduced = over | passes::sequence_axes(graph_, placement),
               .members = {{anchor, placement}},
@@ -162,10 +163,12 @@ void GroupBuilder::commit(Group& host, const Group& guest, Growth growth) {
   host.visited.merge(growth.visited);
   host.computed.merge(growth.computed);
   host.code += growth.code;
+  host.round = std::max(host.round, guest.round);
 }
 
 Group GroupBuilder::refined(const Group& group, const passes::Refinement& refinement) const {
   Group result{.has_product = group.has_product,
+               .round = group.round,
                .space = refinement.extents,
                .reduced = refinement.apply(group.reduced),
                .fastest_axis = int(std::bit_width(refinement.apply(only(group.fastest_axis)))) - 1,

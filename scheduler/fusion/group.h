@@ -18,6 +18,7 @@ namespace polywell::scheduler {
 struct Group {
   bool is_call = false;
   bool has_product = false;  ///< Or a weighted sum.
+  int round = 0;             ///< That of any of its members that has one.
   ir::Shape space;
   /// Of the reduction or the sequence that founded it, if any: what it is over, and how its operand
   /// lies in memory.

@@ -37,7 +37,8 @@ class MergerFinder {
     // What comes before a product, or sums its results in another, cannot share its depth.
     const bool is_nested = host.has_product && (guest.has_product ? reads_products(guest, host)
                                                                   : reads_from(host, guest));
-    if (!is_nested) {
+    // But it can share the width of a product that does so already.
+    if (!is_nested || (guest.has_product && reads_products(host, host))) {
       for (Overlay& overlay : overlays(host, guest))
         consider(try_overlay(host, guest, std::move(overlay)));
     }

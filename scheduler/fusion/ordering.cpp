@@ -1,6 +1,8 @@
 #include "scheduler/fusion/ordering.h"
 
 #include <algorithm>
+#include <functional>
+#include <set>
 
 namespace polywell::scheduler {
 namespace {
@@ -134,22 +136,37 @@ class Orderer {
     for (const std::vector<int>& successors : successors_) {
       for (const int next : successors) ++waiting[next];
     }
-    std::vector<std::vector<int>> result(1);
+    std::vector<int> ready;
+    std::multiset<int> open_rounds;
     for (int group = 0; group < std::ssize(waiting); ++group) {
-      if (waiting[group] == 0 && !partition_.groups[group].members.empty())
-        result[0].push_back(group);
+      if (partition_.groups[group].members.empty()) continue;
+      if (waiting[group] == 0) ready.push_back(group);
+      if (round_of(group) != 0) open_rounds.insert(round_of(group));
     }
-    while (!result.back().empty()) {
-      std::vector<int> wave;
-      for (const int group : result.back()) {
+    std::vector<std::vector<int>> result;
+    while (!ready.empty()) {
+      for (const int group : result.emplace_back(take_wave(ready, open_rounds))) {
+        if (round_of(group) != 0) open_rounds.erase(open_rounds.find(round_of(group)));
         for (const int next : successors_[group]) {
-          if (--waiting[next] == 0) wave.push_back(next);
+          if (--waiting[next] == 0) ready.push_back(next);
         }
       }
-      result.push_back(std::move(wave));
     }
-    result.pop_back();
     return result;
+  }
+
+  int round_of(int group) const { return partition_.groups[group].round; }
+
+  /// A later round waits while anything else can run, so that it reuses the earlier ones' memory.
+  std::vector<int> take_wave(std::vector<int>& ready, const std::multiset<int>& open_rounds) const {
+    const int least =
+        round_of(std::ranges::min(ready, {}, std::bind_front(&Orderer::round_of, this)));
+    const int last = std::max(least, open_rounds.empty() ? 0 : *open_rounds.begin());
+    const auto later =
+        std::ranges::stable_partition(ready, [&](int group) { return round_of(group) <= last; });
+    std::vector<int> wave(ready.begin(), later.begin());
+    ready.erase(ready.begin(), later.begin());
+    return wave;
   }
 
   Graph& graph_;

@@ -7,6 +7,7 @@
 #include "scheduler/fusion/merger.h"
 #include "scheduler/fusion/pricing.h"
 #include "support/log.h"
+#include "scheduler/fusion/round_order.h"
 
 namespace polywell::scheduler {
 namespace {
@@ -41,7 +42,8 @@ class Planner {
         rules_{graph, anchors, order, target, tuning, result_.sources, pricer_},
         group_of_(graph.nodes.size(), -1),
         readers_(graph.nodes.size()),
-        reaches_(find_reaches(graph)) {
+        reaches_(find_reaches(graph)),
+        rounds_(graph) {
     result_.sources.resize(graph.nodes.size());
   }
 
@@ -95,7 +97,7 @@ class Planner {
     const Callee* callee = graph_[id].as<External>()->callee.get();
     const auto [call, is_new] = calls_.try_emplace({callee, graph_[id].operands}, slots_.size());
     if (is_new) {
-      Group group{.is_call = true};
+      Group group{.is_call = true, .round = graph_[id].round};
       for (const NodeId operand : graph_[id].operands) {
         group.reads[operand_view(graph_, *callee, operand).base];
       }
@@ -277,6 +279,7 @@ class Planner {
     Group& host = slots_[into].group;
     const Group& guest = slots_[from].group;
     if (host.is_call || guest.is_call) return kExternalCall;
+    if (!rounds_.allow_merging(host, guest)) return kOtherRound;
     if (needs_memory_between(host, guest) || needs_memory_between(guest, host)) return kScattered;
     if (is_tally(host) || is_tally(guest)) return kTally;
     const auto origin = [&](const Group& group) {
@@ -374,6 +377,7 @@ class Planner {
   std::vector<int> group_of_;
   std::vector<std::vector<int>> readers_;
   std::vector<int64_t> reaches_;
+  RoundOrder rounds_;
   std::map<std::pair<const Callee*, std::vector<NodeId>>, int> calls_;
 };
 

@@ -20,10 +20,7 @@ Pricer::Pricer(const Graph& graph, const Anchors& anchors, const MemoryOrder& or
 void Pricer::prepare() {
   if (program_) return;
   program_.emplace(Program{graph_});
-  users_.resize(graph_.nodes.size());
-  for (NodeId id = 0; id < graph_.size(); ++id) {
-    for (const NodeId operand : graph_[id].operands) users_[operand].push_back(id);
-  }
+  users_ = find_users(graph_);
 }
 
 bool Pricer::pays(const Group& merged, const Group& a, const Group& b) {

@@ -62,6 +62,9 @@ inline constexpr Refusal kProductTwice =
     "a reduction of a product's rows is needed along them, and no block holds a whole row; there "
     "is "
     "nothing to gain";
+inline constexpr Refusal kOtherRound =
+    "each computes the scores of a softmax anew, to keep them out of memory; there is nothing to "
+    "gain";
 inline constexpr Refusal kBatchInvariant =
     "in one kernel, a row's bits would depend on the batch; switch off batch_invariant";
 inline constexpr Refusal kSharesTooLittle = "they share too little; there is nothing to gain";

@@ -37,6 +37,12 @@ int shared_bytes(const Tiling& tiling, int stages) {
                                   Role::Width));
 }
 
+/// For each row, the elements of its left factors and of its sums, which stay in registers.
+int held_per_row(const Tiling& tiling) {
+  const auto times = [](const std::vector<Product>& products) { return std::max<int>(std::ssize(products), 1); };
+  return tiling.tile(Role::Depth) * times(tiling.form.firsts) + tiling.tile(Role::Width) * times(tiling.form.seconds);
+}
+
 void share_keys_and_values(Tiling& tiling, int stages) {
   for (const Product& first : tiling.form.firsts)
     share_factor(tiling, first.right, Role::Columns, Role::Depth, stages);
@@ -57,7 +63,7 @@ std::map<Role, int> divide_among_warps(Tiling& tiling) {
   }
   // With room for twice the sums, a warp uses each key and value for twice the rows.
   const bool doubles_rows =
-      rows == kRowsOfBlock && width + tiling.tile(Role::Depth) <= kLargestTile &&
+      rows == kRowsOfBlock && held_per_row(tiling) <= kLargestTile &&
       tiling.draft.sizes.prefer_at_most(kBlocksPerSm * tiling.draft->target.processors * 2 * rows,
                                         tiling.extent(Role::Batch) * tiling.extent(Role::Rows),
                                         "attention has many rows");
@@ -78,7 +84,7 @@ void tile_columns(Tiling& tiling, int least) {
           tiling.extent(Role::Batch) * tiling.extent(Role::Columns), "attention has many keys");
   tiling.set_tile(Role::Rows, kRowsOfBlock);
   const bool has_wide_heads =
-      tiling.tile(Role::Depth) + tiling.tile(Role::Width) > passes::kWidestHead;
+      held_per_row(tiling) * std::ssize(tiling.form.seconds) > passes::kWidestHead;
   tiling.set_tile(Role::Columns,
                   has_wide_heads || is_streamed ? kLargestTile / 4 : kLargestTile / 2);
   while (tiling.tile(Role::Columns) > least && shared_bytes(tiling, 2) > tiling.shared_budget()) {
@@ -172,7 +178,8 @@ Candidate attention_in_lanes(Tiling tiling) {
   // Some threads share a head: as many as load one at once, or as few as have the registers for it.
   const int64_t head = std::min<int64_t>(
       std::max(tiling.points(Role::Depth), tiling.points(Role::Width)), passes::kWidestHead);
-  const int in_registers = kRegistersForHead * 4 / std::max(bytes, 4);
+  const int sharing = form.firsts.size() + form.seconds.size() > 2 ? 2 : 1;
+  const int in_registers = kRegistersForHead * 4 / std::max(bytes, 4) / sharing;
   const int in_thread =
       has_few_rows ? lanes : std::max(in_registers >> tiling.draft->tuning.caution, lanes);
   const int team = power_of_two(ceil_div(head, in_thread), 1, Target::kWarp);

@@ -6,6 +6,7 @@
 #include <bit>
 #include <map>
 
+#include "passes/graph/attention.h"
 #include "passes/graph/formula.h"
 #include "passes/graph/products.h"
 #include "passes/graph/rewrite.h"
@@ -36,10 +37,7 @@ Source source_of(const Graph& graph, NodeId factor) {
   Source source{factor, identity_index(graph[factor].shape)};
   for (; passes_through(graph, graph[source.node]); source.node = graph[source.node].operands[0]) {
     if (const Reindex* view = graph[source.node].as<Reindex>()) {
-      Index index;
-      for (const Expr& position : view->index)
-        index.push_back(substitute_axes(position, source.index));
-      source.index = std::move(index);
+      source.index = composed(view->index, source.index);
     }
   }
   return source;
@@ -64,11 +62,8 @@ class Chooser {
         target_(target),
         tuning_(tuning),
         varying_(varying_axes(graph)),
-        users_(graph.nodes.size()),
+        users_(find_users(graph)),
         is_result_(graph.nodes.size()) {
-    for (NodeId id = 0; id < graph.size(); ++id) {
-      for (const NodeId operand : graph[id].operands) users_[operand].push_back(id);
-    }
     for (const Output& output : graph.outputs) is_result_[output.node] = true;
     for (const Update& update : graph.updates) is_result_[update.node] = true;
   }
@@ -220,9 +215,8 @@ NodeId write_call(Graph& graph, const Node& sum, const Call& call,
       const Index part = unflatten(Expr::axis(k, shape[k]), restricted(call.space, sets[k]));
       for (const int axis : members_of(sets[k])) axes[axis] = part[axis];
     }
-    Index index;
-    for (const Expr& position : source.index) index.push_back(substitute_axes(position, axes));
-    return Formula{&graph, translated[source.node], sum.origin}.as(call.dtype).view(shape, index);
+    const Formula factor{&graph, translated[source.node], sum.origin};
+    return factor.as(call.dtype).view(shape, composed(source.index, axes));
   };
   const Formula a = matrices(call.sources[0], {batch, rows, depth});
   const Formula b = matrices(call.sources[1], {batch, depth, columns});
@@ -232,6 +226,7 @@ NodeId write_call(Graph& graph, const Node& sum, const Call& call,
              {{call.result, shape}},
              true});
   const Formula result = a.add(External{callee}, call.result, shape, {a.id, b.id});
+  graph.nodes[result.id].round = sum.round;
 
   Index own = identity_index(sum.shape);
   for (const int axis : sum.as<Reduce>()->axes) own.insert(own.begin() + axis, 0);
@@ -270,13 +265,19 @@ Graph leave_to_library(Graph graph, const std::vector<bool>& in_attention, const
   }
   if (calls.empty()) return graph;
 
-  std::vector<NodeId> translated(graph.nodes.size());
-  return passes::rewrite(graph, [&](Graph& result, Node node, NodeId id) {
+  std::vector<NodeId> translated;
+  const auto replace = [&](Graph& result, Node node, NodeId id) {
     const auto call = calls.find(id);
-    return translated[id] = call == calls.end()
-                                ? result.add(std::move(node))
-                                : write_call(result, node, call->second, translated, tuning.tf32);
-  });
+    return call == calls.end() ? result.add(std::move(node))
+                               : write_call(result, node, call->second, translated, tuning.tf32);
+  };
+  return passes::rewrite(graph, replace, translated);
+}
+
+passes::RoundLimits round_limits(const Target& target, const Tuning& tuning) {
+  const int depth = tuning.generates_products.value_or(true) ? passes::kWidestHead : 0;
+  // A CPU's BLAS is the faster on strips of one large product.
+  return {depth, target.is_cpu() ? 0 : depth, kMostStoredScores};
 }
 
 }  // namespace polywell::scheduler::products

@@ -4,6 +4,7 @@
 
 #include "ir/kernel/program.h"
 #include "ir/target.h"
+#include "passes/graph/rounds.h"
 #include "scheduler/tuning.h"
 
 namespace polywell::scheduler::products {
@@ -14,5 +15,8 @@ namespace polywell::scheduler::products {
 ir::Graph leave_to_library(ir::Graph graph, const std::vector<bool>& in_attention,
                            const ir::Target& target, const Tuning& tuning,
                            std::vector<ir::Explanation::Product>& ways);
+
+/// Scores stay on chip only where their products may be generated.
+passes::RoundLimits round_limits(const ir::Target& target, const Tuning& tuning);
 
 }  // namespace polywell::scheduler::products

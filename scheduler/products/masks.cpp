@@ -10,6 +10,80 @@ namespace {
 using namespace ir;
 using enum ScalarOp;
 
+/// Conditions, each with whether it holds, without which an element adds nothing to a sum.
+using Conditions = std::set<std::pair<int, bool>>;
+
+bool is(const LoopNest& nest, int id, ScalarOp op) {
+  return nest[id].is<Map>() && nest[id].as<Map>()->op == op;
+}
+
+class ConditionFinder {
+ public:
+  explicit ConditionFinder(const LoopNest& nest) : nest_(nest) {}
+
+  /// Takes note of those without which a value is -inf.
+  void visit_score(int id) {
+    if (!seen_.emplace(id, true).second) return;
+    const std::vector<int>& operands = nest_[id].operands;
+    if (is(id, Where)) {
+      for (const int side : {1, 2}) {
+        if (number_of(operands[side]) != -HUGE_VAL) continue;
+        found.emplace(operands[0], side == 2);
+        visit_score(operands[3 - side]);
+      }
+    } else if (is(id, Add)) {
+      for (const int operand : operands) visit_score(operand);
+    } else if (is(id, Fma)) {
+      visit_score(operands[2]);
+    } else if (is(id, Sub) || is_float_cast(id) ||
+               ((is(id, Mul) || is(id, Div)) && number_of(operands[1]) > 0)) {
+      visit_score(operands[0]);
+    }
+  }
+
+  /// Likewise for the scores under any `exp` that the value is a multiple of.
+  void visit_multiple(int id) {
+    if (!seen_.emplace(id, false).second) return;
+    const std::vector<int>& operands = nest_[id].operands;
+    if (is(id, Exp)) {
+      visit_score(operands[0]);
+    } else if (is(id, Mul)) {
+      for (const int operand : operands) visit_multiple(operand);
+    } else if (is(id, Div) || is(id, Neg) || is_float_cast(id)) {
+      visit_multiple(operands[0]);
+    } else if (is(id, Where)) {
+      for (const int side : {1, 2}) {
+        if (number_of(operands[side]) == 0) visit_multiple(operands[3 - side]);
+      }
+    }
+  }
+
+  Conditions found;
+
+ private:
+  bool is(int id, ScalarOp op) const { return products::is(nest_, id, op); }
+  bool is_float_cast(int id) const {
+    return is(id, Cast) && size_of(nest_[id].dtype) > 1 && is_floating(nest_[id].dtype);
+  }
+  double number_of(int id) const {
+    return nest_[id].is<Literal>() ? nest_[id].as<Literal>()->number.value() : NAN;
+  }
+
+  const LoopNest& nest_;
+  std::set<std::pair<int, bool>> seen_;
+};
+
+Conditions conditions_of(const LoopNest& nest, int id) {
+  const Reduction& sum = *nest[id].as<Reduction>();
+  ConditionFinder finder(nest);
+  if (sum.is_weighted() || sum.monoid == &monoid_of(Combiner::Max)) {
+    finder.visit_score(nest[id].operands.back());
+  } else if (sum.monoid == &monoid_of(Combiner::Sum)) {
+    for (const int factor : nest[id].operands) finder.visit_multiple(factor);
+  }
+  return std::move(finder.found);
+}
+
 class WindowFinder {
  public:
   WindowFinder(LoopNest& nest, const std::vector<int>& axes)
@@ -20,36 +94,7 @@ class WindowFinder {
     for (const int axis : axes) column_ = column_ * nest.extents[axis] + nest.variable(axis);
   }
 
-  /// Takes note of the conditions without which a value is -inf.
-  void visit_score(int id) {
-    if (!seen_.insert(id).second) return;
-    const std::vector<int> operands = nest_[id].operands;
-    if (is(id, Where)) {
-      for (const int side : {1, 2}) {
-        if (number_of(operands[side]) != -HUGE_VAL) continue;
-        visit_condition(operands[0], side == 2);
-        visit_score(operands[3 - side]);
-      }
-    } else if (is(id, Add)) {
-      for (const int operand : operands) visit_score(operand);
-    } else if (is(id, Fma)) {
-      visit_score(operands[2]);
-    } else if (is(id, Sub) ||
-               (is(id, Cast) && size_of(nest_[id].dtype) > 1 && is_floating(nest_[id].dtype)) ||
-               ((is(id, Mul) || is(id, Div)) && number_of(operands[1]) > 0)) {
-      visit_score(operands[0]);
-    }
-  }
-
   const Window& window() const { return window_; }
-
- private:
-  bool is(int id, ScalarOp op) const {
-    return nest_[id].is<Map>() && nest_[id].as<Map>()->op == op;
-  }
-  double number_of(int id) const {
-    return nest_[id].is<Literal>() ? nest_[id].as<Literal>()->number.value() : NAN;
-  }
 
   void visit_condition(int id, bool holds) {
     const std::vector<int> operands = nest_[id].operands;
@@ -70,6 +115,9 @@ class WindowFinder {
       if (const std::optional<Expr> position = position_of(high)) require(*position - gap, low, -1);
     }
   }
+
+ private:
+  bool is(int id, ScalarOp op) const { return products::is(nest_, id, op); }
 
   std::optional<Expr> position_of(int id) const {
     if (is(id, Cast) && nest_[id].dtype == i32) id = nest_[id].operands[0];
@@ -106,7 +154,6 @@ class WindowFinder {
   std::vector<int> waits_;
   Window window_;
   Expr column_;
-  std::set<int> seen_;
 };
 
 }  // namespace
@@ -114,21 +161,20 @@ class WindowFinder {
 std::optional<Window> find_window(LoopNest& nest, const Form& form, const std::vector<int>& axes) {
   std::vector<int> sums = form.across;
   for (const Product& second : form.seconds) sums.push_back(second.id);
-  std::set<int> scores;
+  std::optional<Conditions> common;
   for (const int id : sums) {
-    const Reduction& sum = *nest[id].as<Reduction>();
-    if (sum.over != form.columns || (!sum.is_weighted() && sum.monoid != &monoid_of(Combiner::Max)))
-      return std::nullopt;
-    scores.insert(nest[id].operands.back());
+    if (nest[id].as<Reduction>()->over != form.columns) return std::nullopt;
+    const Conditions own = conditions_of(nest, id);
+    if (!common) common = own;
+    std::erase_if(*common, [&](const auto& condition) { return !own.contains(condition); });
   }
   const auto is_for_each_column = [&](const LoopNest::Store& store) {
     return (store.axes & form.columns) != 0;
   };
-  if (scores.size() != 1 || std::ranges::any_of(nest.stores, is_for_each_column))
-    return std::nullopt;
+  if (!common || std::ranges::any_of(nest.stores, is_for_each_column)) return std::nullopt;
 
   WindowFinder finder(nest, axes);
-  finder.visit_score(*scores.begin());
+  for (const auto& [condition, holds] : *common) finder.visit_condition(condition, holds);
   return std::max(finder.window().begin, finder.window().end) >= 0 ? std::optional(finder.window())
                                                                    : std::nullopt;
 }

@@ -23,7 +23,7 @@ std::optional<Refusal> objection_to(const LoopNest& nest, const Sizes& sizes, co
   const size_t reductions =
       form->firsts.size() + form->seconds.size() + form->across.size() + form->early.size();
   if (!tuning.mix_reductions && reductions > 1) return kMisaligned;
-  if (form->firsts.size() > kMostSiblings || form->seconds.size() > 1) return kTooLarge;
+  if (form->firsts.size() > kMostSiblings || form->seconds.size() > 2) return kTooLarge;
 
   const bool is_attention = !form->seconds.empty() && is_weighted(form->seconds[0]);
   if (tuning.batch_invariant &&

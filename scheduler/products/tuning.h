@@ -21,6 +21,9 @@ inline constexpr double kShareWithProducer = 0.7;
 inline constexpr int64_t kWorkClasses[] = {int64_t{1} << 18, int64_t{1} << 24, int64_t{1} << 29,
                                            int64_t{1} << 33};
 
+/// Up to so many scores of a deep product are stored whole, where more would go in strips.
+inline constexpr int64_t kMostStoredScores = 1 << 20;
+
 // Fusion.
 
 /// Products that share a kernel divide a thread's registers among them.

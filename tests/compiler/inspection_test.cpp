@@ -102,7 +102,7 @@ TEST(Reproducer, IsAGraphFileThatAnInternalErrorNames) {
     return traced;
   };
   const Fusion fusion(
-      std::make_shared<compiler::PlanCache>(faulty_tracer, CompileOptions{.name = "odd"}));
+      std::make_shared<compiler::PlanCache>(compiler::Source{faulty_tracer, {.name = "odd"}}));
   const std::string path = folder + "/odd_reproducer.pw";
   EXPECT_THAT([&] { kernel_of(fusion); }, testing::ThrowsMessage<InternalError>(HasSubstr(path)));
   EXPECT_EQ(floats(Fusion::load(path)({ramp({4})})[0]), (Floats{0, 2, 4, 6}));

@@ -5,9 +5,9 @@
 #include <unordered_set>
 
 #include "frontend/gradient/adjoints.h"
+#include "frontend/gradient/shifts.h"
 #include "support/error.h"
 #include "support/scope_exit.h"
-#include "frontend/gradient/shifts.h"
 
 namespace polywell::frontend {
 namespace {

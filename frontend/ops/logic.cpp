@@ -2,10 +2,10 @@
 
 #include <limits>
 
+#include "frontend/gradient/gradient.h"
 #include "frontend/promotion.h"
 #include "frontend/reshape.h"
 #include "support/error.h"
-#include "frontend/gradient/gradient.h"
 
 namespace polywell::frontend {
 namespace {

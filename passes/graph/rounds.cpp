@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include <utility>
 #include "passes/graph/attention.h"
 #include "passes/graph/formula.h"
 #include "passes/graph/products.h"
 #include "passes/graph/readers.h"
 #include "passes/graph/rewrite.h"
 #include "passes/graph/simplify.h"
-#include <utility>
 
 namespace polywell::passes {
 namespace {
@@ -183,7 +183,8 @@ class RoundWriter {
     for (const auto& [id, recipe] : recipe_of_) {
       const int round = recipe->readers[id].round;
       const auto is_in_round = [&](const auto& entry) { return entry.second.round == round; };
-      if (std::any_of(recipe->readers.upper_bound(id), recipe->readers.end(), is_in_round)) continue;
+      if (std::any_of(recipe->readers.upper_bound(id), recipe->readers.end(), is_in_round))
+        continue;
       recipe->first_rounds[round] = rounds + 1;
       rounds += recipe->strips;
     }

@@ -61,7 +61,8 @@ class ScoreFinder {
   bool needs_exact_bits(NodeId id) const {
     const Map* map = graph_[id].as<Map>();
     if (map == nullptr || !info(map->op).is(kCompares)) return false;
-    return std::ranges::all_of(graph_[id].operands, [&](NodeId operand) { return varying_[operand] != 0; });
+    return std::ranges::all_of(graph_[id].operands,
+                               [&](NodeId operand) { return varying_[operand] != 0; });
   }
 
   /// Says whether nothing but readers uses the values.

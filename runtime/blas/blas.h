@@ -9,7 +9,7 @@ namespace polywell::runtime {
 
 class Context;
 
-/// A batch of C = op(A) op(B) as BLAS takes it: column-major, with C dense and m by n. Narrow
+/// A batch of C = op(A) op(B) as BLAS takes it: column-major, with C m by n. Narrow
 /// floats accumulate in f32.
 struct Gemm {
   struct Matrix {
@@ -29,6 +29,8 @@ struct Gemm {
   Matrix a;
   Matrix b;
   void* c;
+  int c_leading = m;
+  int64_t c_batch_stride = int64_t{m} * n;
 };
 
 /// Through cuBLAS, which is loaded on first use. The context is current.
@@ -39,5 +41,7 @@ std::string cublas_path();
 
 /// Through the system's BLAS, likewise. Once `host_blas` has returned, it finds no fault.
 void compute_on_host(const Gemm& gemm);
+/// Likewise, between the kernels of a CPU's plan.
+void compute_on_cpu_threads(const Gemm& gemm);
 
 }  // namespace polywell::runtime

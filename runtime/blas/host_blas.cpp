@@ -25,7 +25,7 @@ void multiply(const Gemm& g, HostGemm<Real>* gemm) {
     gemm(transposition(g.a), transposition(g.b), &g.m, &g.n, &g.k, &one,
          static_cast<const Real*>(g.a.data) + i * g.a.batch_stride, &g.a.leading,
          static_cast<const Real*>(g.b.data) + i * g.b.batch_stride, &g.b.leading, &zero,
-         static_cast<Real*>(g.c) + i * g.m * g.n, &g.m, 1, 1);
+         static_cast<Real*>(g.c) + i * g.c_batch_stride, &g.c_leading, 1, 1);
   }
 }
 
@@ -118,7 +118,7 @@ class NarrowProduct {
 
   /// In the result, of a tile's first element in its `nth` matrix.
   int64_t offset_of(const Tile& tile, int64_t nth) const {
-    return ((tile.batches.first + nth) * gemm_.n + tile.columns.first) * gemm_.m + tile.rows.first;
+    return (tile.batches.first + nth) * gemm_.c_batch_stride + tile.columns.first * gemm_.c_leading + tile.rows.first;
   }
 
   void sum(const Tile& tile) {
@@ -133,7 +133,7 @@ class NarrowProduct {
                             : static_cast<float*>(gemm_.c) + offset_of(tile, nth);
         host_blas().sgemm(transposition(gemm_.a), transposition(gemm_.b), &tile.rows.count,
                           &tile.columns.count, &terms.count, &one, a_.values(), &a_.leading(),
-                          b_.values(), &b_.leading(), &kept, sums, sums_ ? &rows_ : &gemm_.m, 1, 1);
+                          b_.values(), &b_.leading(), &kept, sums, sums_ ? &rows_ : &gemm_.c_leading, 1, 1);
       }
     }
   }
@@ -143,7 +143,7 @@ class NarrowProduct {
       uint16_t* result = static_cast<uint16_t*>(gemm_.c) + offset_of(tile, nth);
       for (int64_t column = 0; column < tile.columns.count; ++column) {
         narrow(gemm_.result_dtype, &sums_[(nth * columns_ + column) * rows_],
-               result + column * gemm_.m, tile.rows.count);
+               result + column * gemm_.c_leading, tile.rows.count);
       }
     }
   }

@@ -6,6 +6,7 @@
 
 #include "support/error.h"
 #include "support/library.h"
+#include <mutex>
 
 namespace polywell::runtime {
 namespace {
@@ -39,18 +40,39 @@ HostBlas load_host_blas() {
   }
   const std::string file = file_holding(reinterpret_cast<const void*>(sgemm));
   const std::optional<std::string> kind = tuned_kind(library);
+  constexpr int kUsesPthreads = 1;
+  auto* threading = library.find<int()>("openblas_get_parallel");
+  const bool has_pool = threading != nullptr && threading() == kUsesPthreads;
   return {.sgemm = sgemm,
           .dgemm = dgemm,
           .path = std::filesystem::weakly_canonical(file),
           .kind = kind.value_or("the reference BLAS (or one that does not name itself)"),
-          .is_tuned = kind.has_value()};
+          .is_tuned = kind.has_value(),
+          .get_threads = has_pool ? library.find<int()>("openblas_get_num_threads") : nullptr,
+          .set_threads = has_pool ? library.find<void(int)>("openblas_set_num_threads") : nullptr};
 }
+
+std::mutex serial_mutex;
+int serial_users = 0;
+int threads_before = 1;
 
 }  // namespace
 
 const HostBlas& host_blas() {
   static const HostBlas& blas = *new HostBlas(load_host_blas());
   return blas;
+}
+
+SerialBlas::SerialBlas() {
+  const std::scoped_lock lock(serial_mutex);
+  if (serial_users++ > 0) return;
+  threads_before = host_blas().get_threads();
+  host_blas().set_threads(1);
+}
+
+SerialBlas::~SerialBlas() {
+  const std::scoped_lock lock(serial_mutex);
+  if (--serial_users == 0) host_blas().set_threads(threads_before);
 }
 
 }  // namespace polywell::runtime

@@ -17,9 +17,21 @@ struct HostBlas {
   std::string path;
   std::string kind;  ///< With its version and core, where it tells them.
   bool is_tuned;
+  /// Those of an OpenBLAS with a pool of its own, and else null.
+  int (*get_threads)();
+  void (*set_threads)(int);
 };
 
 /// Loads the system's BLAS on first use, or throws an Error that says how to get one.
 const HostBlas& host_blas();
+
+/// While any of these lives, a BLAS that has `set_threads` works on its callers' threads alone.
+class SerialBlas {
+ public:
+  SerialBlas();
+  ~SerialBlas();
+  SerialBlas(const SerialBlas&) = delete;
+  SerialBlas& operator=(const SerialBlas&) = delete;
+};
 
 }  // namespace polywell::runtime

@@ -140,7 +140,7 @@ void multiply(const ExternalCall& call, bool allows_tf32) {
                   .a = operand_of(right, call.stream, scratch[0]),
                   .b = operand_of(left, call.stream, scratch[1]),
                   .c = result.data};
-  if (result.device.kind == Device::Kind::Cpu) return compute_on_host(gemm);
+  if (result.device.kind == Device::Kind::Cpu) return compute_on_cpu_threads(gemm);
   const ContextScope context(result.device);
   // cuBLAS cannot run on the simulator, also where that takes the place of libcuda.so.1.
   const bool is_simulated = context->driver.simulator.mark_written != nullptr;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "scheduler/fusion/anchors.h"
 #include <set>
+#include "scheduler/fusion/anchors.h"
 
 namespace polywell::scheduler {
 
@@ -13,9 +13,11 @@ Factors find_factors(const Graph& graph) {
   Factors factors{std::vector<bool>(graph.size()), {}, std::vector<int64_t>(graph.size())};
   std::set<int> rounds_on_chip;
   for (const Node& node : graph.nodes) {
-    if (node.as<Reduce>() != nullptr && node.as<Reduce>()->is_attention) rounds_on_chip.insert(node.round);
+    if (node.as<Reduce>() != nullptr && node.as<Reduce>()->is_attention)
+      rounds_on_chip.insert(node.round);
   }
-  for (const Node& node : graph.nodes) factors.is_on_chip.push_back(rounds_on_chip.contains(node.round));
+  for (const Node& node : graph.nodes)
+    factors.is_on_chip.push_back(rounds_on_chip.contains(node.round));
   const std::vector<AxisSet> varying = varying_axes(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];

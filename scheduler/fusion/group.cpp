@@ -187,6 +187,12 @@ Group GroupBuilder::refined(const Group& group, const passes::Refinement& refine
 
 bool keeps_axis_sets(const Shape& whole_host, const Group& guest, const Overlay& overlay) {
   if (!overlay.mask.empty() && !overlay.shortened_host) return guest.reduced == 0;
+  // A reduction has a result at each point of the axes that it keeps, whatever the mask says.
+  const auto keeps_masked_axis = [&](const auto& member) {
+    return member.second.over != 0 &&
+           (axes_under(member.second.axes, overlay.axes) & axes_in(overlay.mask[0])) != 0;
+  };
+  if (overlay.shortened_host && std::ranges::any_of(guest.members, keeps_masked_axis)) return false;
   const Shape host = overlay.shortened_host.value_or(whole_host);
   const auto is_whole = [&](AxisSet axes) {
     return product(restricted(host, axes_under(axes, overlay.axes))) ==

@@ -6,8 +6,8 @@
 
 #include "scheduler/fusion/merger.h"
 #include "scheduler/fusion/pricing.h"
-#include "support/log.h"
 #include "scheduler/fusion/round_order.h"
+#include "support/log.h"
 
 namespace polywell::scheduler {
 namespace {

@@ -39,8 +39,11 @@ int shared_bytes(const Tiling& tiling, int stages) {
 
 /// For each row, the elements of its left factors and of its sums, which stay in registers.
 int held_per_row(const Tiling& tiling) {
-  const auto times = [](const std::vector<Product>& products) { return std::max<int>(std::ssize(products), 1); };
-  return tiling.tile(Role::Depth) * times(tiling.form.firsts) + tiling.tile(Role::Width) * times(tiling.form.seconds);
+  const auto times = [](const std::vector<Product>& products) {
+    return std::max<int>(std::ssize(products), 1);
+  };
+  return tiling.tile(Role::Depth) * times(tiling.form.firsts) +
+         tiling.tile(Role::Width) * times(tiling.form.seconds);
 }
 
 void share_keys_and_values(Tiling& tiling, int stages) {

@@ -21,7 +21,7 @@ import torch.nn.functional as F
 from graph_file import Sizes
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
-from torch_spellings import IN_PLACE, linear_scan
+from torch_spellings import IN_PLACE, grad, linear_scan, with_gradients
 
 Inputs = dict[str, Tensor | float]
 # Each target, the function that writes it, and that function's other arguments.
@@ -133,7 +133,7 @@ def update_line(name: str, value: str) -> str:
 
 def find_op(name: str, device: str) -> Callable[..., Any]:
     own = {"cast": cast, "bitcast": Tensor.view, "update": update, "copy_": update}
-    own["linear_scan"] = linear_scan
+    own |= {"linear_scan": linear_scan, "grad": grad}
     if name in own:
         return own[name]
     if name.lstrip("_").startswith("foreach_"):
@@ -213,7 +213,7 @@ class TorchGraph:
         scope = self._scope(source, device)
         scope |= {"update": update, "update_part": update_part, "finish": finish}
         exec(source, scope)
-        return scope["graph"]
+        return with_gradients(scope["graph"]) if "op_grad(" in source else scope["graph"]
 
     def example_inputs(self, device: str) -> Inputs:
         """Drawn as the file says, or else from the distributions that `polywell` uses."""

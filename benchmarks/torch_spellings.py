@@ -1,5 +1,6 @@
 """What a user of PyTorch would write, where a graph file's own words would be unfair to it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -48,3 +49,21 @@ def linear_scan(a: Tensor, b: Tensor, dim: int) -> Tensor:
     for factor, term, place in zip(a.unbind(dim), b.unbind(dim), states.unbind(dim), strict=True):
         state = torch.addcmul(term, factor, state, out=place)
     return states
+
+
+def grad(output: Any, inputs: Any, grad_output: Any = None) -> tuple[Tensor, ...]:
+    """Of first order only: keeping a graph for more would cost PyTorch its fused attention."""
+    return torch.autograd.grad(output, inputs, grad_output, retain_graph=True)
+
+
+def with_gradients(function: Callable[..., Any]) -> Callable[..., tuple[Tensor, ...]]:
+    def tracked(value: Any) -> Any:
+        is_float = isinstance(value, Tensor) and value.is_floating_point()
+        return value.detach().requires_grad_() if is_float else value
+
+    def graph(**inputs: Any) -> tuple[Tensor, ...]:
+        with torch.enable_grad():
+            results = function(**{name: tracked(value) for name, value in inputs.items()})
+        return tuple(result.detach() for result in results)
+
+    return graph

@@ -136,7 +136,9 @@ void Fusion::prefer_variant(Arguments arguments, Device device, int variant) con
   plans_->prefer_variant(call, call.locate(device).target(), variant);
 }
 
-int64_t Fusion::compilations() const { return plans_->compilations(); }
+int64_t Fusion::compilations() const {
+  return plans_->compilations() + plans_->pairs().compilations();
+}
 
 std::vector<Argument> FusionPair::backward_arguments(Arguments arguments,
                                                      const std::vector<Array>& results,

@@ -11,6 +11,7 @@
 #include "polywell/simulation.h"
 #include "python/bindings.h"
 #include "python/interpreter.h"
+#include "runtime/plan/executable.h"
 #include "support/error.h"
 #include "support/interruption.h"
 
@@ -85,11 +86,12 @@ std::vector<Tensor> trace_in_python(std::span<const Tensor> arguments) {
       call_python(*traced_function, std::vector(arguments.begin(), arguments.end())));
 }
 
-/// One call of a fusion: its plan, found or compiled without the GIL, and its arguments.
+/// One call of a fusion: its plan, found or compiled without the GIL, and its arguments. Given the
+/// positions of `gradients`, it is a call of the forward fusion of that pair.
 class Call {
  public:
   Call(const Fusion& fusion, const nb::callable& function, const nb::list& arguments, Device device,
-       bool is_for_saving)
+       bool is_for_saving, const std::optional<std::vector<int>>& gradients)
       : device_(device) {
     for (const nb::handle argument : arguments) {
       if (nb::isinstance<nb::float_>(argument)) {
@@ -105,8 +107,10 @@ class Call {
       const WithoutGil unlocked;
       const Interruptible interruptible(handle_signals);
       traced_function = &function;
-      plan_ = is_for_saving ? fusion.compile(arguments_, device_.target())
-                            : fusion.plan(arguments_, device_);
+      if (gradients) pair_ = fusion.differentiate(arguments_, gradients);
+      const Fusion& called = pair_ ? pair_->forward : fusion;
+      plan_ = is_for_saving ? called.compile(arguments_, device_.target())
+                            : called.plan(arguments_, device_);
     }
     for (const size_t k : updated()) {
       if (arrays_.is_read_only(arguments_[k].view)) {
@@ -116,6 +120,8 @@ class Call {
   }
 
   const Plan& plan() const { return *plan_; }
+  FusionPair pair() const { return pair_.value(); }
+  Device device() const { return device_; }
   std::vector<LaunchInfo> launches() const { return plan().launches(arguments_); }
 
   std::vector<size_t> updated() const {
@@ -185,6 +191,7 @@ class Call {
   ImportedArrays arrays_;
   std::vector<Argument> arguments_;
   std::vector<View> host_views_;
+  std::optional<FusionPair> pair_;
   std::optional<Plan> plan_;
 };
 
@@ -261,12 +268,28 @@ void bind_running(nb::module_& module) {
           "options"_a)
       .def_prop_ro("compilations", &Fusion::compilations);
 
+  nb::class_<FusionPair>(module, "FusionPair")
+      .def_ro("backward", &FusionPair::backward)
+      .def_ro("outputs", &FusionPair::outputs)
+      .def_ro("differentiable_outputs", &FusionPair::differentiable_outputs)
+      .def_ro("saved_arguments", &FusionPair::saved_arguments)
+      .def_ro("saved_results", &FusionPair::saved_results)
+      .def_ro("shares_random_key", &FusionPair::shares_random_key);
+
   nb::class_<Call>(module, "Call")
-      .def(nb::init<const Fusion&, const nb::callable&, const nb::list&, Device, bool>(),
+      .def(nb::init<const Fusion&, const nb::callable&, const nb::list&, Device, bool,
+                    const std::optional<std::vector<int>>&>(),
            "fusion"_a, "function"_a, "arguments"_a, "device"_a, "is_for_saving"_a = false,
+           "gradients"_a = nb::none(),
            nb::sig("def __init__(self, fusion: Fusion, function: collections.abc.Callable[[list["
                    "Tensor]], list[Tensor]], arguments: list[typing.Any], device: Device, "
-                   "is_for_saving: bool = False) -> None"))
+                   "is_for_saving: bool = False, gradients: list[int] | None = None) -> None"))
+      .def_prop_ro("pair", &Call::pair)
+      .def_prop_ro("device", &Call::device)
+      .def_prop_ro("draws",
+                   [](const Call& call) {
+                     return call.plan().executable().data().programs.front().draws_random;
+                   })
       .def_prop_ro("graph_text", [](const Call& call) { return call.plan().graph_text(); })
       .def("updated", &Call::updated)
       .def("launches", &Call::launches)

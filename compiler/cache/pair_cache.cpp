@@ -52,12 +52,25 @@ Fusion fusion_of(std::shared_ptr<const ir::Graph> graph, CompileOptions options,
   return Fusion(std::make_shared<PlanCache>(Source{tracer, std::move(options), {}, needs_key}));
 }
 
+Fingerprint fingerprint_of(Arguments specs) {
+  Hasher hasher;
+  for (const Argument& each : specs) {
+    hasher.add(static_cast<int>(each.kind))
+        .add(static_cast<int>(each.view.dtype))
+        .add(each.view.rank());
+    for (const int64_t size : each.view.sizes) hasher.add(size);
+  }
+  return hasher.finish();
+}
+
 }  // namespace
 
 std::optional<FusionPair> PairCache::find(Arguments specs, const Positions& positions) {
+  const Fingerprint given = fingerprint_of(specs);
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
     if (entry.positions != positions) return false;
+    if (entry.last_specs == given) return true;
     // Taking other sizes drops what was only preferred, such as not to store scores.
     ir::Sizes sizes = entry.forward->sizes;
     return !take_sizes(*entry.forward, specs, sizes) &&
@@ -65,6 +78,7 @@ std::optional<FusionPair> PairCache::find(Arguments specs, const Positions& posi
   });
   if (found == entries_.end()) return std::nullopt;
   entries_.splice(entries_.begin(), entries_, found);
+  found->last_specs = given;
   return found->pair;
 }
 
@@ -96,8 +110,17 @@ FusionPair PairCache::find_or_make(const Source& source, Arguments specs,
 
   const std::scoped_lock lock(mutex_);
   if (entries_.size() == kCapacity) entries_.pop_back();
-  entries_.push_front({positions, forward, pair});
+  entries_.push_front({positions, forward, pair, fingerprint_of(specs)});
   return pair;
+}
+
+int64_t PairCache::compilations() {
+  const std::scoped_lock lock(mutex_);
+  int64_t count = 0;
+  for (const Entry& entry : entries_) {
+    count += entry.pair.forward.compilations() + entry.pair.backward.compilations();
+  }
+  return count;
 }
 
 }  // namespace polywell::compiler

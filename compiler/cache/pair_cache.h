@@ -17,6 +17,9 @@ class PairCache {
 
   FusionPair find_or_make(const Source& source, Arguments specs, const Positions& positions);
 
+  /// Of the pairs that it has kept.
+  int64_t compilations();
+
  private:
   static constexpr size_t kCapacity = 64;
 
@@ -24,6 +27,7 @@ class PairCache {
     Positions positions;
     std::shared_ptr<const ir::Graph> forward;
     FusionPair pair;
+    Fingerprint last_specs;  ///< Those that it last accepted.
   };
 
   std::optional<FusionPair> find(Arguments specs, const Positions& positions);

@@ -33,6 +33,9 @@ void differentiate(const ir::Reduce& reduce, const Backward& at);
 void differentiate(const ir::Scan& scan, const Backward& at);
 void differentiate(const ir::Dot& dot, const Backward& at);
 
+/// Of two parts of a gradient. The gradients of slices that do not overlap become a concatenation.
+Val sum_of_parts(Val earlier, Val later);
+
 /// Fails, naming the op that made the node and its line.
 [[noreturn]] void refuse_gradient(const ir::Node& node);
 

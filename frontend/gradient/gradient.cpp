@@ -64,10 +64,10 @@ class ReverseSweep {
 
   void send(Val to, const std::function<Val()>& part) {
     if (!dependents_.contains(to.node) || is_empty(to.shape())) return;
-    const Val gradient = fitted(part(), to);
+    Val gradient = fitted(part(), to);
+    if (gradient.dtype() != to.dtype()) gradient = convert(gradient, compute_dtype(to.dtype()));
     const auto [sum, is_first] = pending_.try_emplace(to.node, gradient);
-    const DType wide = compute_dtype(to.dtype());
-    if (!is_first) sum->second = convert(sum->second, wide) + convert(gradient, wide);
+    if (!is_first) sum->second = sum_of_parts(sum->second, gradient);
   }
 
   void run() {

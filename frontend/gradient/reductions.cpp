@@ -1,5 +1,6 @@
 // The derivatives of reductions, scans and products.
 
+#include <algorithm>
 #include <cmath>
 #include "frontend/contraction.h"
 #include "frontend/gradient/adjoints.h"
@@ -27,6 +28,27 @@ Val gradient_of_states(Val gradient, int axis, Val carries = {}) {
                                   flip_axes(neighbours(carries, axis, 1, 0), {axis}))
                            : scan(Recurrence::Sum, reversed, axis);
   return flip_axes(sums, {axis});
+}
+
+/// A factor as it was before its op put its axes in a Dot's order.
+Labelled as_given(Labelled factor, const ir::OriginRef& op) {
+  const ir::Node& node = Trace::current().graph()[factor.value.node];
+  const ir::Reindex* view = node.as<ir::Reindex>();
+  if (view == nullptr || node.origin != op || !view->valid.empty()) return factor;
+  const Val source{node.operands[0]};
+  const ir::Shape shape = factor.value.shape();
+  const ir::Index index = sizes().resolve(view->index), at = ir::identity_index(shape);
+  Labels labels;
+  for (int axis = 0; axis < source.rank(); ++axis) {
+    // Axes of size 1 have no variable, and any of them will do.
+    for (size_t k = 0; k < at.size() && std::ssize(labels) == axis; ++k) {
+      const bool fits = at[k] == index[axis] && shape[k] == source.shape()[axis];
+      if (fits && std::ranges::count(labels, factor.labels[k]) == 0)
+        labels.push_back(factor.labels[k]);
+    }
+  }
+  const bool is_permutation = labels.size() == at.size() && source.rank() == std::ssize(at);
+  return is_permutation ? Labelled{source, labels} : factor;
 }
 
 }  // namespace
@@ -92,12 +114,16 @@ void differentiate(const ir::Dot& dot, const Backward& at) {
       joined({axis_range(0, first_column), depth}),
       joined({axis_range(0, dot.batch), axis_range(first_column, rank), depth})};
   for (const int side : {0, 1}) {
-    at.send(side, [&] {
+    const Labelled factor = as_given({at.operand(side), labels[side]}, at.node.origin);
+    at.send_to(factor.value, [&] {
       // Rounded as the factors are, so that it runs on the same units. Eight bits are too few.
-      const Val other = at.operand(1 - side);
-      const DType dtype = size_of(other.dtype()) == 1 ? at.node.dtype : other.dtype();
-      return contract({convert(at.full_gradient(), dtype), axis_range(0, rank)},
-                      {convert(other, dtype), labels[1 - side]}, labels[side], sum_dtype(dtype));
+      const DType given = at.operand(1 - side).dtype();
+      const DType dtype = size_of(given) == 1 ? at.node.dtype : given;
+      Labelled left{convert(at.full_gradient(), dtype), axis_range(0, rank)};
+      Labelled right{convert(at.operand(1 - side), dtype), labels[1 - side]};
+      // The sums then lie as the factor does.
+      if (!right.has(factor.labels.back())) std::swap(left, right);
+      return contract(left, right, factor.labels, sum_dtype(dtype));
     });
   }
 }

@@ -68,13 +68,46 @@ Val gradient_of_source(const ir::Reindex& view, const Backward& at) {
   Val sum;
   for (const ir::Preimage& readers : ir::preimages(shape, index, valid, source, sizes())) {
     for (const Val& term : terms_of(readers, gradient, source)) {
-      sum = sum ? widen(sum) + widen(term) : term;
+      sum = sum ? sum_of_parts(sum, term) : term;
     }
   }
   return sum ? sum : constant(gradient.dtype(), 0);
 }
 
+bool are_apart(const ir::Reindex& a, const ir::Reindex& b) {
+  return std::ranges::any_of(a.valid, [&](const Expr& one) {
+    return std::ranges::any_of(b.valid, [&](const Expr& other) {
+      return ir::provably_nonnegative(sizes().resolve(-1 - one - other));
+    });
+  });
+}
+
+/// Whether x is a short chain of views amid zeros, none of which meets this one.
+bool is_zero_within(Val x, const ir::Reindex& view) {
+  constexpr int kLongestChain = 4;
+  for (int links = 0; links <= kLongestChain; ++links) {
+    if (constant_value(x) == 0) return true;
+    const ir::Node& node = Trace::current().graph()[x.node];
+    if (node.as<ir::Reindex>() == nullptr) return false;
+    const bool only_spreads_a_number = node.operands.size() == 1 && Val{node.operands[0]}.rank() == 0;
+    if (!only_spreads_a_number && !are_apart(*node.as<ir::Reindex>(), view)) return false;
+    x = {node.operands.back()};
+  }
+  return false;
+}
+
 }  // namespace
+
+Val sum_of_parts(Val earlier, Val later) {
+  const ir::Node node = Trace::current().graph()[later.node];
+  const ir::Reindex* view = node.as<ir::Reindex>();
+  if (view != nullptr && !view->valid.empty() && earlier.dtype() == later.dtype() &&
+      earlier.shape() == later.shape() && is_zero_within({node.operands[1]}, ir::Reindex{}) &&
+      is_zero_within(earlier, *view)) {
+    return reindex({node.operands[0]}, later.shape(), view->index, view->valid, earlier);
+  }
+  return widen(earlier) + widen(later);
+}
 
 void differentiate(const ir::Reindex& view, const Backward& at) {
   at.send(0, [&] { return gradient_of_source(view, at); });

@@ -119,14 +119,14 @@ Val clamped(Val input, const Argument& low, const Argument& high) {
     return given.is_given() && !given.operand().is_scalar;
   };
   if (!is_tensor(low) && !is_tensor(high)) return x.finish(clamp(x[0], x[1], x[2]));
-  // A bound that is a tensor shares the gradient at a tie, unless the bounds meet.
+  // A bound that is a tensor shares the gradient at a tie, unless the bounds meet or one is NaN.
   const Val raised = x[1] ? max(x[0], x[1]) : x[0];
   if (!x[2]) return x.finish(raised);
   const Val result = min(raised, x[2]);
   if (!x[1]) return x.finish(result);
   return x.finish(differentiated_as(result, [=] {
-    return choose(x[1] == x[2], choose(x[0] == x[1], x[0], choose(x[0] < x[1], x[1], x[2])),
-                  result);
+    const Val beyond = choose(x[0] < x[1], x[1], x[2]);
+    return choose((result != result) | ((x[0] == x[1]) & (x[1] == x[2])), x[0], choose(x[1] == x[2], beyond, result));
   }));
 }
 

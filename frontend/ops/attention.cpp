@@ -58,11 +58,22 @@ struct AttentionGradient {
     const auto unless_hidden = [&](Val x) { return is_hidden ? choose(is_hidden, 0, x) : x; };
     const auto dropped = [&](Val x) { return dropout_factors ? x * dropout_factors : x; };
     const Val p = exp(scores - unless_hidden(softmax.top)) * unless_hidden(1 / softmax.total);
-    const Val dp = dropped(product(dy, kDepth, values, {kKey, kDepth}, kKey));
+    const Val dp = dropped(
+        product(as_deep_as_keys(dy), kDepth, as_deep_as_keys(values), {kKey, kDepth}, kKey));
     const Val shares = dropped(p);
     const auto result_for = [&](Val v) { return weighted_values(shares, v); };
     return {{scores, p * (dp - sum_over(widen(dy) * widen(y), {y.rank() - 1}))},
             {values, gradient_through(result_for, values, dy)}};
+  }
+
+  /// Products share a kernel only if they are equally deep.
+  Val as_deep_as_keys(Val x) const {
+    ir::Shape rest = x.shape();
+    rest.back() = depth - rest.back();
+    if (equal(rest.back(), 0, "values are as deep as keys") ||
+        at_most(rest.back(), 0, "values are deeper than keys"))
+      return x;
+    return concatenate({{x, constant(x.dtype(), 0, settle(rest))}}, x.rank() - 1);
   }
 
   Val scores;
@@ -70,6 +81,7 @@ struct AttentionGradient {
   Val dropout_factors;
   Val is_hidden;
   Val values;
+  Expr depth;
 };
 
 class Attention {
@@ -99,8 +111,9 @@ class Attention {
     // Only a given mask can hide a whole row, whose probabilities are then NaN.
     const Val is_hidden = arguments_["attn_mask"].is_given() ? softmax.top == -kInfinity : Val{};
     if (is_hidden) result = choose(is_hidden, 0, result);
-    result = with_rule(convert(result, dtype),
-                       AttentionGradient{scores, softmax, shares.factors, is_hidden, value_});
+    result = with_rule(
+        convert(result, dtype),
+        AttentionGradient{scores, softmax, shares.factors, is_hidden, value_, from_end(key_, 1)});
     return group_ > 1 ? join_axes(result, result.rank() - 4) : result;
   }
 

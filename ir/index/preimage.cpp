@@ -138,7 +138,8 @@ class Solver {
       return enumerate(rest, constraint);
     }
     const Expr digit = (low - rest.lower()) / factor;
-    pending_.push_back({rest, low - digit * factor, high - digit * factor});
+    const Expr remainder = rest.lower() + (low - rest.lower()) % factor;
+    pending_.push_back({rest, remainder, remainder + high - low});
     pending_.push_back({part, digit, digit});
   }
 

@@ -37,22 +37,22 @@ std::optional<int> count_strips(Graph& graph, const std::vector<AxisSet>& varyin
                                 const Recipe& recipe, const RoundLimits& limits) {
   if (!outgrow_their_factors(graph, recipe.scores)) return std::nullopt;
   Sizes& sizes = graph.sizes;
-  bool has_batch = false;
+  bool is_attention = recipe.scores.products.size() > 1;
   Shape heads;
   for (const NodeId id : recipe.scores.products) {
     const ProductAxes axes = *axes_of_product(graph, varying, id);
-    has_batch |= axes.batch != 0;
+    is_attention |= axes.batch != 0;
     heads.push_back(product(restricted(graph[graph[id].operands[0]].shape, axes.depth)));
   }
   for (const auto& [id, reader] : recipe.readers) heads.push_back(reader.extent(reader.width));
   const auto fits = [&](const Expr& head) {
-    return sizes.prefer_at_most(head, has_batch ? limits.batched_depth : limits.plain_depth,
+    return sizes.prefer_at_most(head, is_attention ? limits.attention_depth : limits.classifier_depth,
                                 "a head fits on chip");
   };
   if (std::ranges::all_of(heads, fits)) return 1;
 
   const Expr elements = product(graph[*recipe.scores.products.begin()].shape);
-  if (has_batch || sizes.prefer_at_most(elements, limits.stored_scores, "scores are few"))
+  if (is_attention || sizes.prefer_at_most(elements, limits.stored_scores, "scores are few"))
     return std::nullopt;
   const int64_t strips = std::clamp(recipe.elements / kScoresInStrip, kFewestStrips, kMostStrips);
   const auto is_long = [&](const auto& entry) {

@@ -16,9 +16,9 @@
 namespace polywell::passes {
 
 struct RoundLimits {
-  /// The depth up to which scores can stay on chip, for products with a batch and without.
-  int batched_depth;
-  int plain_depth;
+  /// The depth up to which scores can stay on chip. A classifier has one product, without a batch.
+  int attention_depth;
+  int classifier_depth;
   int64_t stored_scores;  ///< Up to so many elements are not worth strips.
 };
 

@@ -39,6 +39,17 @@ def is_torch_tensor(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def records_gradients(arguments: list[Any]) -> bool:
+    """Whether PyTorch would, for a result of the first array's library."""
+    torch = sys.modules.get("torch")
+    return (
+        torch is not None
+        and torch.is_grad_enabled()
+        and any(isinstance(each, torch.Tensor) and each.requires_grad for each in arguments)
+        and is_torch_tensor(next(filter(is_array, arguments)))
+    )
+
+
 def is_immutable(array: Any) -> bool:
     """Whether `array += 1` makes a new array, as in JAX."""
     return not hasattr(array, "__iadd__") and hasattr(array, "__add__")
@@ -52,7 +63,7 @@ class Library(Protocol):
     def current_stream(self) -> int:
         """On that GPU."""
 
-    def run(self, call: _core.Call, stream: int | None) -> list[Any]:
+    def run(self, call: _core.Call, stream: int | None, key: Any) -> list[Any]:
         """Queues the call, and returns its outputs as this library's arrays."""
 
 
@@ -70,7 +81,7 @@ class ArrayApiLibrary:
         with self._example.device:
             return self._namespace.cuda.get_current_stream().ptr
 
-    def run(self, call: _core.Call, stream: int | None) -> list[Any]:
+    def run(self, call: _core.Call, stream: int | None, key: Any) -> list[Any]:
         def allocate(dtype: _core.DType, sizes: list[int], strides: list[int]) -> object:
             return _core.empty(dtype, sizes, strides, device_named(self.device))
 
@@ -79,19 +90,22 @@ class ArrayApiLibrary:
                 "only a call whose first array is a PyTorch tensor can be captured in a CUDA "
                 "graph; with other arrays a call waits for its stream"
             )
-        outputs = call.run(allocate, lambda array: array, stream or 0, None, wait=True)
+        outputs = call.run(allocate, lambda array: array, stream or 0, key, wait=True)
         return [self._namespace.from_dlpack(output) for output in outputs]
 
 
 class CallArrays:
     """The arguments of one call. Its results belong to the library of the first array."""
 
-    def __init__(self, arguments: list[Any], device: str | None, stream: Any) -> None:
+    def __init__(
+        self, arguments: list[Any], device: str | None, stream: Any, like: Any = None
+    ) -> None:
+        """With `like`, they belong to that array's library."""
         self._arguments = arguments
         arrays = [argument for argument in arguments if is_array(argument)]
         if not arrays and device and device.startswith("cuda"):
             raise _core.Error("a fusion without array arguments cannot return CUDA arrays")
-        self._library = _library_of(arrays[0] if arrays else None)
+        self._library = _library_of(arrays[0] if arrays and like is None else like)
         self._tensors = {k: each for k, each in enumerate(arguments) if is_torch_tensor(each)}
         self._has_other_arrays = len(self._tensors) < len(arrays)
         self.device = self._library.device
@@ -114,10 +128,11 @@ class CallArrays:
                 shared[position] = capsule
         return shared
 
-    def run(self, call: _core.Call) -> list[Any]:
+    def run(self, call: _core.Call, key: Any = None) -> list[Any]:
+        """`key` is an array with the seed and the offset of the call's random numbers."""
         if self._tensors:
             self._lent.prepare(call.updated(), self._stream)
-        outputs = self._library.run(call, self._stream)
+        outputs = self._library.run(call, self._stream, key)
         # Nothing tells another library that its memory is in use, so the call must finish first.
         if self._has_other_arrays and self._stream is not None and not self._is_captured():
             _core.synchronize_stream(device_named(self.device), self._stream)

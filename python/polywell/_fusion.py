@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any, Literal, overload
 
 from polywell import _core
-from polywell._arrays import CallArrays, device_named
-from polywell._outlines import Parameters, fill
+from polywell._arrays import CallArrays, device_named, records_gradients
+from polywell._outlines import Argument, Parameters, fill, leaves_of
 from polywell._snapshot import Snapshots
 from polywell._specializations import Key, Specialization, Specializations
 
@@ -20,6 +20,7 @@ class Fusion:
     Arrays, ints and floats among the arguments, also within lists, tuples and dicts, are traced as
     Tensors. Any other argument is a constant. Each value of it compiles anew, and so does each
     value of an attribute, a global or an enclosing function's variable that the function reads.
+    A call on PyTorch's tensors takes part in autograd.
     """
 
     def __init__(
@@ -48,6 +49,8 @@ class Fusion:
     def __call__(self, *args: Any, stream: Any = None, **kwargs: Any) -> Any:
         """`stream` is a CUDA stream or its handle; by default the library's current stream."""
         parameters = Parameters(args, kwargs)
+        if records_gradients(parameters.arguments):
+            return self._call_recording(parameters, stream)
         call, arrays, specialization = self._prepare(parameters, stream)
         outputs = arrays.run(call)
         return fill(specialization.results[len(outputs)], parameters.arguments, outputs)
@@ -76,8 +79,32 @@ class Fusion:
     def _key_for(self, parameters: Parameters) -> Key:
         return *self._snapshots.take(parameters.constants), parameters.outline
 
+    def _call_recording(self, parameters: Parameters, stream: Any) -> Any:
+        from polywell.torch.autograd import FusionNode
+
+        outline = None
+
+        def prepare(positions: list[int]) -> tuple[_core.Call, CallArrays]:
+            nonlocal outline
+            call, arrays, specialization = self._prepare(parameters, stream, gradients=positions)
+            outline = specialization.results[call.pair.outputs]
+            for leaf in leaves_of(outline):
+                if isinstance(leaf, Argument):
+                    raise _core.Error(
+                        f"argument {leaf.position} is updated and returned, so no gradient would "
+                        "flow through it; return its clone()"
+                    )
+            return call, arrays
+
+        outputs = FusionNode.apply(prepare, *parameters.arguments)
+        return fill(outline, parameters.arguments, list(outputs))
+
     def _prepare(
-        self, parameters: Parameters, stream: Any = None, is_for_saving: bool = False
+        self,
+        parameters: Parameters,
+        stream: Any = None,
+        is_for_saving: bool = False,
+        gradients: list[int] | None = None,
     ) -> tuple[_core.Call, CallArrays, Specialization]:
         key = self._key_for(parameters)
         specialization = self._specializations.find_or_add(key)
@@ -90,7 +117,9 @@ class Fusion:
 
         arrays = CallArrays(parameters.arguments, self._device, stream)
         device = device_named(self._device or arrays.device, self._arch)
-        call = _core.Call(specialization.fusion, trace, arrays.shared(), device, is_for_saving)
+        call = _core.Call(
+            specialization.fusion, trace, arrays.shared(), device, is_for_saving, gradients
+        )
         return call, arrays, specialization
 
 

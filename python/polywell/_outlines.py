@@ -55,6 +55,12 @@ def fill(outline: Any, arguments: list[Any], others: list[Any]) -> Any:
     return getattr(outline.kind, "_make", outline.kind)(items)
 
 
+def leaves_of(outline: Any) -> list[Any]:
+    if not isinstance(outline, _Container):
+        return [outline]
+    return [leaf for item in outline.items for leaf in leaves_of(item)]
+
+
 class Parameters:
     """What a call was given, split into the arguments to trace and the constants."""
 

@@ -118,7 +118,8 @@ class NarrowProduct {
 
   /// In the result, of a tile's first element in its `nth` matrix.
   int64_t offset_of(const Tile& tile, int64_t nth) const {
-    return (tile.batches.first + nth) * gemm_.c_batch_stride + tile.columns.first * gemm_.c_leading + tile.rows.first;
+    return (tile.batches.first + nth) * gemm_.c_batch_stride +
+           tile.columns.first * gemm_.c_leading + tile.rows.first;
   }
 
   void sum(const Tile& tile) {
@@ -133,7 +134,8 @@ class NarrowProduct {
                             : static_cast<float*>(gemm_.c) + offset_of(tile, nth);
         host_blas().sgemm(transposition(gemm_.a), transposition(gemm_.b), &tile.rows.count,
                           &tile.columns.count, &terms.count, &one, a_.values(), &a_.leading(),
-                          b_.values(), &b_.leading(), &kept, sums, sums_ ? &rows_ : &gemm_.c_leading, 1, 1);
+                          b_.values(), &b_.leading(), &kept, sums,
+                          sums_ ? &rows_ : &gemm_.c_leading, 1, 1);
       }
     }
   }

@@ -4,9 +4,9 @@
 #include <optional>
 #include <utility>
 
+#include <mutex>
 #include "support/error.h"
 #include "support/library.h"
-#include <mutex>
 
 namespace polywell::runtime {
 namespace {

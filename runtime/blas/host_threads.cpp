@@ -67,7 +67,8 @@ void compute_on_cpu_threads(const Gemm& gemm) {
   if (host_blas().set_threads == nullptr) return compute_on_host(gemm);
   const SerialBlas serial;
   const double work = 1.0 * gemm.batch * gemm.m * gemm.n * gemm.k;
-  const auto threads = static_cast<int>(std::min<double>(work / kWorkPerThread, llvm_module().threads()));
+  const auto threads =
+      static_cast<int>(std::min<double>(work / kWorkPerThread, llvm_module().threads()));
   if (threads < 2) return compute_on_host(gemm);
 
   std::vector<Piece> pieces;
@@ -75,7 +76,8 @@ void compute_on_cpu_threads(const Gemm& gemm) {
     const Gemm piece = piece_of(gemm, nth, threads);
     if (piece.m > 0 && piece.n > 0) pieces.push_back({piece});
   }
-  llvm_module().run(compute_pieces, pieces.data(), 0, std::ssize(pieces), static_cast<int>(pieces.size()));
+  llvm_module().run(compute_pieces, pieces.data(), 0, std::ssize(pieces),
+                    static_cast<int>(pieces.size()));
   for (const Piece& piece : pieces) {
     if (piece.failure) std::rethrow_exception(piece.failure);
   }

@@ -123,7 +123,7 @@ Threads WarpSample::evaluate_index(const Instruction& index) {
     case IndexOp::Mul: return wrapping(a, b, std::multiplies());
     // In place of a multiplier, the parameter gave its divisor.
     case IndexOp::MagicDiv:
-    case IndexOp::Div: return wrapping(a, b, std::divides());
+    case IndexOp::Div: return each(a, b, std::divides());
     case IndexOp::Mod: return wrapping(a, b, std::modulus());
     case IndexOp::ShiftRight: return each(a, b, [](int64_t x, int64_t y) { return x >> y; });
     case IndexOp::And: return each(a, b, std::bit_and());

@@ -199,7 +199,8 @@ class MergerFinder {
     const int64_t worthwhile = std::min(largest_tensor(host), largest_tensor(guest)) / 4;
     const bool shares_enough = (!host.has_product || guest.reduced != 0) &&
                                merger.growth.bytes_shared > (guest.has_product ? 0 : worthwhile);
-    if (!reads_from(host, guest) && !reads_from(guest, host) && !shares_enough) {
+    if (!reads_from(host, guest) && !reads_from(guest, host) && !shares_enough &&
+        (host.round == 0 || host.round != guest.round)) {
       return kSharesTooLittle;
     }
     merger.doubt = rules_.doubt(host, guest, merger.growth);

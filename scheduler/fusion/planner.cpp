@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include <limits>
 #include "scheduler/fusion/merger.h"
 #include "scheduler/fusion/pricing.h"
 #include "scheduler/fusion/round_order.h"
@@ -109,6 +110,8 @@ class Planner {
 
   int add_group(NodeId anchor, Group group) {
     const int slot = group_of_[anchor] = std::ssize(slots_);
+    const Reduce* sum = graph_[anchor].as<Reduce>();
+    if (sum != nullptr && sum->is_attention) first_of_round_.try_emplace(group.round, slot);
     for (const auto& [source, accesses] : group.reads) result_.sources[anchor].push_back(source);
     slots_.push_back({std::move(group), slot});
     for (const NodeId source : result_.sources[anchor]) depend(slot, source);
@@ -172,6 +175,11 @@ class Planner {
            ++k) {
         savings[find(readers[k])] += bytes;
       }
+    }
+    // The products of a round on chip read different tensors, but are used together.
+    if (const auto first = first_of_round_.find(slots_[slot].group.round);
+        first != first_of_round_.end()) {
+      savings[find(first->second)] = std::numeric_limits<int64_t>::max();
     }
     std::erase_if(savings, [&](const auto& entry) {
       return entry.first == slot || tried.contains(entry.first);
@@ -279,7 +287,6 @@ class Planner {
     Group& host = slots_[into].group;
     const Group& guest = slots_[from].group;
     if (host.is_call || guest.is_call) return kExternalCall;
-    if (!rounds_.allow_merging(host, guest)) return kOtherRound;
     if (needs_memory_between(host, guest) || needs_memory_between(guest, host)) return kScattered;
     if (is_tally(host) || is_tally(guest)) return kTally;
     const auto origin = [&](const Group& group) {
@@ -300,6 +307,7 @@ class Planner {
 
     std::variant<Merger, Refusal> outcome = best_merger(builder_, rules_, host, guest);
     if (const Refusal* refusal = std::get_if<Refusal>(&outcome)) return *refusal;
+    if (!rounds_.allow_merging(host, guest)) return kOtherRound;
     auto& [finer_host, growth, doubt] = std::get<Merger>(outcome);
     if (doubt && !pricer_.pays(merged(finer_host.value_or(host), guest, growth), host, guest)) {
       return doubt;
@@ -378,6 +386,7 @@ class Planner {
   std::vector<std::vector<int>> readers_;
   std::vector<int64_t> reaches_;
   RoundOrder rounds_;
+  std::map<int, int> first_of_round_;  ///< A slot for each round whose scores stay on chip.
   std::map<std::pair<const Callee*, std::vector<NodeId>>, int> calls_;
 };
 

@@ -13,6 +13,7 @@
 #include "polywell/error.h"
 #include "polywell/settings.h"
 #include "tests/fuzz/case.h"
+#include "tests/fuzz/gradients.h"
 #include "tests/harness/harness.h"
 #include "tools/workload.h"
 
@@ -89,6 +90,17 @@ void search(uint64_t first, uint64_t count, Depth depth, Case (*draw)(uint64_t) 
     }
     if ((seed + 1 - first) % 100 == 0) std::cerr << label << "done\n";
   }
+}
+
+void search_gradients(uint64_t first, uint64_t count) {
+  const auto draw_and_check = [](uint64_t seed) {
+    const Case subject = generate_with_gradients(seed);
+    EXPECT_EQ(check_against_differences(subject, seed), "") << "seed " << seed << "\n"
+                                                            << subject.text;
+    EXPECT_EQ(check_as_pair(subject), "") << "seed " << seed << "\n" << subject.text;
+    return subject;
+  };
+  search(first, count, Depth::Run, draw_and_check);
 }
 
 uint64_t variable(const char* name, uint64_t fallback) {
@@ -282,6 +294,12 @@ TEST(Fuzz, RandomGraphsWithProductsMatchTheReference) {
 TEST(LongFuzz, RandomGraphsWithProductsMatchTheReference) {
   search(variable("POLYWELL_FUZZ_FIRST", 12), variable("POLYWELL_FUZZ_COUNT", 1000), Depth::Run,
          generate_with_products);
+}
+
+TEST(Fuzz, GradientsMatchFiniteDifferences) { search_gradients(0, 16); }
+
+TEST(LongFuzz, GradientsMatchFiniteDifferences) {
+  search_gradients(variable("POLYWELL_FUZZ_FIRST", 16), variable("POLYWELL_FUZZ_COUNT", 1000));
 }
 
 TEST(LongFuzz, RandomGraphsWithProductsLower) {

@@ -108,17 +108,20 @@ const auto kWorkloads = testing::ValuesIn(cases_in("benchmarks/workloads"));
 const auto kEveryday = testing::ValuesIn(cases_in("benchmarks/everyday"));
 const auto kIndexed = testing::ValuesIn(cases_in("benchmarks/indexed"));
 const auto kProducts = testing::ValuesIn(cases_in("benchmarks/products"));
+const auto kGradients = testing::ValuesIn(cases_in("benchmarks/gradients"));
 const auto kHazards = testing::ValuesIn(cases_in("tests/hazards"));
 
 INSTANTIATE_TEST_SUITE_P(Workloads, GraphFiles, kWorkloads, testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Everyday, GraphFiles, kEveryday, testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Indexed, GraphFiles, kIndexed, testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Products, GraphFiles, kProducts, testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Gradients, GraphFiles, kGradients, testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Hazards, GraphFiles, kHazards, testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Workloads, LongGraphFiles, kWorkloads, testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Everyday, LongGraphFiles, kEveryday, testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Indexed, LongGraphFiles, kIndexed, testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Products, LongGraphFiles, kProducts, testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Gradients, LongGraphFiles, kGradients, testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Hazards, LongGraphFiles, kHazards, testing::PrintToStringParamName());
 
 }  // namespace

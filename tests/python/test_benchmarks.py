@@ -14,6 +14,7 @@ SCRIPTS = Path(__file__).parents[2] / "benchmarks"
 sys.path.append(str(SCRIPTS))
 
 import timer  # noqa: E402
+import train_transformer  # noqa: E402
 from comparison import Row, summarize  # noqa: E402
 from eager_check import difference  # noqa: E402
 from eager_memory import peak_bytes  # noqa: E402
@@ -141,7 +142,7 @@ def test_graphs_are_chosen_by_name_pattern_file_or_folder(tmp_path, monkeypatch)
         (tmp_path / f"{name}.pw").touch()
     monkeypatch.chdir(tmp_path)
     folders = {graph.path.parent.name for graph in choose_graphs([], [SCRIPTS])}
-    assert folders == {"workloads", "everyday", "indexed", "products"}
+    assert folders == {"workloads", "everyday", "indexed", "products", "gradients"}
     assert names("sum_[cr]*", "gravity", "mine.pw") == ["sum_cols", "sum_rows", "gravity", "mine"]
     assert names(".") == names(str(tmp_path)) == ["mine", "rope"]
     assert names("rope", "rope.pw") == ["workloads/rope", f"{tmp_path.name}/rope"]
@@ -327,3 +328,10 @@ def test_a_graph_that_inductor_leaves_to_a_library_is_in_no_ratio():
     output = run("inductor_counters.py", "--shrink=4096", "sort_rows")
     assert "sort_rows is in no ratio: the simulator cannot count Inductor's aten::sort" in output
     assert "over Inductor's" not in output
+
+
+def test_the_training_example_follows_pytorchs_loss(tmp_path):
+    ours = train_transformer.run_example(50, tmp_path / "start")
+    assert len(ours.losses) == 50 and ours.losses[-1] < ours.losses[0] / 2
+    eager = train_transformer.run_eager(tmp_path / "start")
+    assert train_transformer.largest_deviation(ours, eager) < 1e-3

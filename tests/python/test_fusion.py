@@ -133,7 +133,7 @@ def test_a_mistake_names_the_line_that_made_it(device):
         (lambda x: 1 // 0, normal(1), ZeroDivisionError, "zero"),
         (lambda x: -x, np.zeros(2, np.complex64), pw.Error, "not supported"),
         (lambda x: pw.update(x, 1), np.frombuffer(bytes(8)), pw.Error, "read-only"),
-        (lambda x: -x, torch.ones(2, requires_grad=True), pw.Error, "no gradients"),
+        (lambda x: x.copy_(1), torch.ones(2, requires_grad=True), pw.Error, "requires a gradient"),
         (lambda x: -x, torch.ones(2, device="meta"), (BufferError, RuntimeError), "meta"),
         (lambda x: x.copy_(1), torch._neg_view(torch.ones(2)), pw.Error, "lazily negated"),
         (lambda x: x.copy_(1), torch._efficientzerotensor(2), pw.Error, "no memory"),

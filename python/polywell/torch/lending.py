@@ -13,11 +13,6 @@ from polywell._arrays import device_named
 
 def _in_memory(tensor: torch.Tensor) -> torch.Tensor:
     """The tensor itself, or a copy if its memory does not hold its values."""
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise _core.Error(
-            "a Fusion records no gradients; call it under torch.no_grad(), or use "
-            "torch.compile(backend='polywell')"
-        )
     if tensor._is_zerotensor():
         return torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
     return tensor.resolve_neg() if tensor.is_neg() else tensor
@@ -33,6 +28,11 @@ class LentTensors:
 
     def prepare(self, updated: list[int], stream: int | None) -> None:
         """Call it just before the work is queued. `stream` is None on a CPU."""
+        if torch.is_grad_enabled() and any(each.requires_grad for each in self._given.values()):
+            raise _core.Error(
+                "the results are arrays of the first array's library, which record no gradients; "
+                "pass a PyTorch tensor first, or call the fusion under torch.no_grad()"
+            )
         written = [position for position in updated if position in self._given]
         for position in written:
             if self._lent[position] is not self._given[position]:

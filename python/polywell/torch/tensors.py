@@ -47,9 +47,9 @@ class TorchLibrary:
     def current_stream(self) -> int:
         return torch.cuda.current_stream(self._device).cuda_stream
 
-    def run(self, call: _core.Call, stream: int | None) -> list[Any]:
+    def run(self, call: _core.Call, stream: int | None, key: Any) -> list[Any]:
         if stream is None or stream == self.current_stream():
-            return run(call, self._device)
+            return run(call, self._device, key)
         # The allocator then hands out memory that is free in this stream's order.
         with torch.cuda.stream(torch.cuda.get_stream_from_external(stream, self._device)):
-            return run(call, self._device)
+            return run(call, self._device, key)

@@ -1,0 +1,1 @@
+polywell_tests(gradients polywell_harness)

@@ -89,7 +89,8 @@ bool is_zero_within(Val x, const ir::Reindex& view) {
     if (constant_value(x) == 0) return true;
     const ir::Node& node = Trace::current().graph()[x.node];
     if (node.as<ir::Reindex>() == nullptr) return false;
-    const bool only_spreads_a_number = node.operands.size() == 1 && Val{node.operands[0]}.rank() == 0;
+    const bool only_spreads_a_number =
+        node.operands.size() == 1 && Val{node.operands[0]}.rank() == 0;
     if (!only_spreads_a_number && !are_apart(*node.as<ir::Reindex>(), view)) return false;
     x = {node.operands.back()};
   }

@@ -126,7 +126,8 @@ Val clamped(Val input, const Argument& low, const Argument& high) {
   if (!x[1]) return x.finish(result);
   return x.finish(differentiated_as(result, [=] {
     const Val beyond = choose(x[0] < x[1], x[1], x[2]);
-    return choose((result != result) | ((x[0] == x[1]) & (x[1] == x[2])), x[0], choose(x[1] == x[2], beyond, result));
+    return choose((result != result) | ((x[0] == x[1]) & (x[1] == x[2])), x[0],
+                  choose(x[1] == x[2], beyond, result));
   }));
 }
 

@@ -46,7 +46,8 @@ std::optional<int> count_strips(Graph& graph, const std::vector<AxisSet>& varyin
   }
   for (const auto& [id, reader] : recipe.readers) heads.push_back(reader.extent(reader.width));
   const auto fits = [&](const Expr& head) {
-    return sizes.prefer_at_most(head, is_attention ? limits.attention_depth : limits.classifier_depth,
+    return sizes.prefer_at_most(head,
+                                is_attention ? limits.attention_depth : limits.classifier_depth,
                                 "a head fits on chip");
   };
   if (std::ranges::all_of(heads, fits)) return 1;

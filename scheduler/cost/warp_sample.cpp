@@ -123,7 +123,7 @@ Threads WarpSample::evaluate_index(const Instruction& index) {
     case IndexOp::Mul: return wrapping(a, b, std::multiplies());
     // In place of a multiplier, the parameter gave its divisor.
     case IndexOp::MagicDiv:
-    case IndexOp::Div: return each(a, b, std::divides());
+    case IndexOp::Div: return wrapping(a, b, std::divides());
     case IndexOp::Mod: return wrapping(a, b, std::modulus());
     case IndexOp::ShiftRight: return each(a, b, [](int64_t x, int64_t y) { return x >> y; });
     case IndexOp::And: return each(a, b, std::bit_and());
@@ -150,6 +150,11 @@ Threads WarpSample::evaluate_map(ValueId id) {
     case ScalarOp::Le: return each(operand(0), operand(1), std::less_equal());
     case ScalarOp::Where: {
       Threads chosen = operand(2);
+      // A thread without a row has no bound of its own, and would get its neighbours'.
+      const auto is_identity = [&](Combiner combiner) {
+        return chosen[0] == identity_of(combiner, kernel_.index_type).integer;
+      };
+      if (is_identity(Combiner::Max) || is_identity(Combiner::Min)) return operand(1);
       for (size_t k = 0; k < chosen.size(); ++k) {
         if (operand(0)[k] != 0) chosen[k] = operand(1)[k];
       }

@@ -51,11 +51,20 @@ bool has_differences(const ir::Graph& graph) {
 bool is_fit(const std::string& text) try {
   const tools::Workload workload = tools::Workload::parse(text, "fuzz.pw");
   const ir::Graph graph = workload.graph();
-  const auto is_moderate = [](const HostTensor& result) {
-    return std::ranges::all_of(result.values(), [](double x) { return std::abs(x) < 1e7; });
+  if (!has_differences(graph)) return false;
+  // Well conditioned: a change in the inputs' last bits stays within the tolerance.
+  std::vector<HostTensor> inputs = workload.inputs({}, 0);
+  const std::vector<HostTensor> results = evaluate(graph, inputs);
+  for (const size_t position : float_tensors_of(graph)) {
+    std::vector<double> values = inputs[position].values();
+    for (double& value : values) value *= 1 + 0x1p-47;
+    inputs[position] = HostTensor::of(f64, inputs[position].sizes, values);
+  }
+  const auto agree = [](const HostTensor& a, const HostTensor& b) {
+    return std::ranges::all_of(a.values(), [](double x) { return std::abs(x) < 1e7; }) &&
+           reference::compare(a.view(), b.view(), reference::tolerance_of(f64)).passed();
   };
-  return has_differences(graph) &&
-         std::ranges::all_of(evaluate(graph, workload.inputs({}, 0)), is_moderate);
+  return std::ranges::equal(results, evaluate(graph, inputs), agree);
 } catch (const InternalError& error) {
   throw InternalError(fmt::format("{}\n{}", error.what(), text));
 } catch (const Error&) {

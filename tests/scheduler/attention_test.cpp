@@ -79,6 +79,19 @@ output y)";
   }
 }
 
+TEST_F(Attention, IsPredictedWhereSomeWarpsHaveNoRow) {
+  const std::string text =
+      heads_of("f32", "y = scaled_dot_product_attention(q, k, v, is_causal=true)");
+  const Explanation plan = explain_text(text, {{{"T", 64}, {"D", 32}}, "sm_90"});
+  EXPECT_LT(plan.launches.at(0).prediction.value_or(Prediction{.microseconds = 1e9}).microseconds,
+            100);
+}
+
+TEST_F(Attention, EndsEachTasksStretchOfAMaskedRow) {
+  check_text(heads_of("f32", "y = logsumexp(where(age >= 0, scores, -inf), 2)"),
+             {{{"T", 200}}, "cpu"});
+}
+
 TEST_F(Attention, SplitsTheKeysOfOneQueryAmongBlocks) {
   const Outcome outcome =
       check_text(heads_of("bf16", "y = scaled_dot_product_attention(q[:, :1], k, v)"),

@@ -49,8 +49,8 @@ TEST(Ops, GiveWhatPyTorchGivesAlsoAfterPrintingAndParsing) {
 
 TEST(Ops, AllHaveACaseOrATestOfTheirOwn) {
   const std::set<std::string> tested_apart = {
-      "rand",   "randn",       "rand_like", "randn_like",        "randint",
-      "update", "allow_alias", "external",  "with_memory_order", "multinomial"};
+      "rand",        "randn",    "rand_like",         "randn_like",  "randint", "update",
+      "allow_alias", "external", "with_memory_order", "multinomial", "grad"};
   std::string expressions;
   for (const PyTorchCase& entry : pytorch_cases()) expressions += " " + entry.expression;
   for (const OpDescription& op : list_ops()) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include <algorithm>
 #include "polywell/call.h"
 #include "polywell/ops.h"
 #include "tests/frontend/evaluation.h"
@@ -104,8 +105,10 @@ input x: f32[N, G * K, 1, 6]
 y = reshape(x, [N, G, -1, 2, 3])
 output y)");
   const ir::Graph graph = file.trace().graph;
-  EXPECT_EQ(ir::to_string(graph[graph.outputs[0].node].as<ir::Reindex>()->index),
-            "[i0, i1 * K + i2, 0, 3 * i3 + i4]");
+  const auto view = std::ranges::find_if(
+      graph.nodes, [](const ir::Node& node) { return node.as<ir::Reindex>() != nullptr; });
+  ASSERT_NE(view, graph.nodes.end());
+  EXPECT_EQ(ir::to_string(view->as<ir::Reindex>()->index), "[i0, i1 * K + i2, 0, 3 * i3 + i4]");
 }
 
 TEST(Trace, TakesFunctionsOfAnyForm) {

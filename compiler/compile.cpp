@@ -12,6 +12,7 @@
 #include "runtime/plan/call.h"
 #include "runtime/plan/dump.h"
 #include "runtime/plan/view_bytes.h"
+#include "scheduler/products/choice.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/holds.h"
@@ -94,6 +95,19 @@ std::vector<InputInfo> describe_inputs(const ir::Graph& graph, Arguments argumen
   return inputs;
 }
 
+scheduler::Options scheduling_options(const CompileOptions& options) {
+  scheduler::Options choices{.fuse = options.fuse,
+                             .seed = options.schedule_seed,
+                             .variant = options.schedule_variant,
+                             .fast_math = options.fast_math,
+                             .batch_invariant = options.batch_invariant,
+                             .tf32 = options.tf32};
+  if (options.products != Products::Fastest) {
+    choices.generates_products = options.products == Products::Generated;
+  }
+  return choices;
+}
+
 runtime::PlanData build_plan(const frontend::TracedGraph& traced, const CompileOptions& options,
                              const Request& request, BackEnd& back_end) {
   const ir::Graph& graph = traced.graph;
@@ -104,15 +118,8 @@ runtime::PlanData build_plan(const frontend::TracedGraph& traced, const CompileO
                          .graph_text = traced.text};
   for (const ir::Output& output : graph.outputs) plan.output_names.push_back(output.name);
 
-  scheduler::Options choices{.fuse = options.fuse,
-                             .seed = options.schedule_seed,
-                             .variant = request.tuned_variant.value_or(options.schedule_variant),
-                             .fast_math = options.fast_math,
-                             .batch_invariant = options.batch_invariant,
-                             .tf32 = options.tf32};
-  if (options.products != Products::Fastest) {
-    choices.generates_products = options.products == Products::Generated;
-  }
+  scheduler::Options choices = scheduling_options(options);
+  choices.variant = request.tuned_variant.value_or(choices.variant);
   if (choices.variant < 0 || choices.variant >= kScheduleVariants) {
     fail("the schedule variant is {}, but must be from 0 to {}", choices.variant,
          kScheduleVariants - 1);
@@ -250,6 +257,18 @@ Compiled compile(const Source& source, const Request& request) {
   } catch (const InternalError& error) {
     leave_reproducer(error, traced, source.options, request, current);
   }
+}
+
+bool would_generate(const scheduler::products::Setting& product, const CompileOptions& options,
+                    const Target& target) {
+  const CompilerHold hold;
+  const Settings current = settings();
+  const BackEnd back_end(target, false, current, DiskCache(current, true));
+  const ir::Target& machine = back_end.machine();
+  ir::Sizes sizes;
+  return choose_way(product, sizes, machine,
+                    tuning_for(scheduling_options(options), machine.is_cpu()))
+      .is_generated;
 }
 
 }  // namespace polywell::compiler

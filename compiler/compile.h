@@ -7,6 +7,10 @@
 #include "frontend/trace.h"
 #include "polywell/fusion.h"
 
+namespace polywell::scheduler::products {
+struct Setting;
+}
+
 namespace polywell::compiler {
 
 /// Gives the graph for arguments of these kinds, dtypes and sizes. Its text may be empty.
@@ -48,5 +52,10 @@ struct Compiled {
 
 /// The whole way from tracing to a plan, through the disk cache.
 Compiled compile(const Source& source, const Request& request);
+
+/// Whether a kernel of Polywell's would compute a product of these constant sizes. An importer asks
+/// this, to leave the others with its own library.
+bool would_generate(const scheduler::products::Setting& product, const CompileOptions& options,
+                    const Target& target);
 
 }  // namespace polywell::compiler

@@ -10,9 +10,8 @@
 #include "passes/graph/formula.h"
 #include "passes/graph/products.h"
 #include "passes/graph/rewrite.h"
+#include "scheduler/products/choice.h"
 #include "scheduler/products/tuning.h"
-#include "scheduler/search.h"
-#include "timing/library.h"
 
 namespace polywell::scheduler::products {
 namespace {
@@ -48,19 +47,18 @@ struct Call {
   Shape space;
   passes::ProductAxes axes;
   std::array<Source, 2> sources;
-  DType dtype;   ///< Of both factors.
-  DType result;  ///< That, if nothing uses the sums before they are rounded to it.
+  DType dtype;  ///< This and the next two are as in a Setting.
+  DType result;
   bool has_consumer = false;
 
   Expr extent(AxisSet set) const { return product(restricted(space, set)); }
 };
 
-class Chooser {
+/// Reads what lies around a graph's products.
+class Surroundings {
  public:
-  Chooser(Graph& graph, const Target& target, const Tuning& tuning)
+  explicit Surroundings(const Graph& graph)
       : graph_(graph),
-        target_(target),
-        tuning_(tuning),
         varying_(varying_axes(graph)),
         users_(find_users(graph)),
         is_result_(graph.nodes.size()) {
@@ -84,30 +82,18 @@ class Chooser {
     return call;
   }
 
-  /// Whether it is generated, and why.
-  std::pair<bool, std::string> choose(const Call& call, bool is_in_attention) {
-    if (size_of(call.dtype) == 1 || !is_floating(call.dtype)) {
-      return {true, fmt::format("the library does not take {}", name_of(call.dtype))};
-    }
-    if (tuning_.generates_products)
-      return {*tuning_.generates_products, "the option `products` says so"};
-    if (tuning_.batch_invariant) return {true, "the library's sums would depend on the batch"};
-    if (is_in_attention) return {true, "it is part of attention, whose scores then stay on chip"};
-    if (has_few_rows(call)) return {true, "it has few rows, and so is bound by memory"};
-    const Expr work = product(call.space);
-    const auto is_within = [&](int64_t limit) {
-      return graph_.sizes.prefer_at_most(work, limit,
-                                         "a product's way was chosen for about this size");
-    };
-    const bool is_tiny = std::ranges::find_if(kWorkClasses, is_within) == std::begin(kWorkClasses);
-    if (target_.is_cpu())
-      return {is_tiny, is_tiny ? "it is too small for a call to pay"
-                               : "it is large, and the BLAS is tuned for that"};
-    const auto [own, library] = predict(call);
-    return {!is_clearly_less(library, own),
-            fmt::format(
-                "predicted {:.1f} us generated, and {:.1f} us by cuBLAS with the kernels around it",
-                own, library)};
+  Setting setting_of(const Call& call, bool is_in_attention) const {
+    const auto [batch, rows, columns, depth] = call.axes;
+    return {.batch = call.extent(batch),
+            .rows = call.extent(rows),
+            .columns = call.extent(columns),
+            .depth = call.extent(depth),
+            .dtype = call.dtype,
+            .result = call.result,
+            .has_producer = {needs_producer(call.sources[0].node),
+                             needs_producer(call.sources[1].node)},
+            .has_consumer = call.has_consumer,
+            .is_in_attention = is_in_attention};
   }
 
  private:
@@ -135,20 +121,6 @@ class Chooser {
     return !is_result_[id] && std::ranges::all_of(users_[id], leads_to_product);
   }
 
-  bool runs_on_cores(DType dtype) const {
-    return target_.core_depth(dtype) > 0 && (dtype != f32 || tuning_.tf32);
-  }
-
-  bool has_few_rows(const Call& call) {
-    const int few = runs_on_cores(call.dtype) ? kFewRows : kFewRowsInLanes;
-    const Expr rows = call.extent(call.axes.rows), columns = call.extent(call.axes.columns);
-    const Sizes& sizes = graph_.sizes;
-    return graph_.sizes.prefer_at_most(
-        sizes.example(rows) <= sizes.example(columns) ? rows : columns, few,
-        "a product has few rows");
-  }
-
-  /// Whether a kernel would run only to write this factor for the library.
   bool needs_producer(NodeId id, int budget = 32) const {
     const Node& node = graph_[id];
     if (node.as<Gather>() != nullptr || (node.as<Reindex>() != nullptr && node.operands.size() > 1))
@@ -159,47 +131,7 @@ class Chooser {
     });
   }
 
-  /// In microseconds: generated, and by the library.
-  std::pair<double, double> predict(const Call& call) const {
-    constexpr double kLanesPerCycle = 128;
-    const timing::Speeds& speeds = timing::speeds_of(target_.sm);
-    const auto count = [&](AxisSet set) {
-      return static_cast<double>(graph_.sizes.example(call.extent(set)));
-    };
-    const auto [batch, rows, columns, depth] = call.axes;
-    const bool on_cores = runs_on_cores(call.dtype);
-    const double lanes = call.dtype == f64 ? Target::kWarp / speeds.double_cycles : kLanesPerCycle;
-    timing::Product product{count(batch),
-                            count(rows),
-                            count(columns),
-                            count(depth),
-                            size_of(call.dtype),
-                            size_of(call.result),
-                            on_cores ? 2.0 / size_of(call.dtype) : lanes / speeds.mma_per_cycle};
-    const auto pass_over = [&](double bytes) {
-      return (speeds.launch + bytes / (speeds.dram_gbps * speeds.dram_efficiency)) / 1000;
-    };
-
-    double library = timing::library_microseconds(product, speeds, target_.processors);
-    if (call.has_consumer || call.result != call.dtype) {
-      library +=
-          pass_over(count(batch | rows | columns) * (size_of(call.result) + size_of(call.dtype)));
-    }
-    double share = kShareOfLibrary * (on_cores ? speeds.mma_sync_share : 1);
-    for (const int side : {0, 1}) {
-      if (!needs_producer(call.sources[side].node)) continue;
-      library +=
-          pass_over(2 * count(batch | (side == 0 ? rows : columns) | depth) * size_of(call.dtype));
-      share *= kShareWithProducer;
-    }
-    product.rate *= share;
-    product.result_bytes = product.operand_bytes;
-    return {timing::library_microseconds(product, speeds, target_.processors), library};
-  }
-
-  Graph& graph_;
-  const Target& target_;
-  const Tuning& tuning_;
+  const Graph& graph_;
   std::vector<AxisSet> varying_;
   std::vector<std::vector<NodeId>> users_;
   std::vector<bool> is_result_;
@@ -255,11 +187,12 @@ std::string describe(const Graph& graph, const Node& sum, const Call& call) {
 Graph leave_to_library(Graph graph, const std::vector<bool>& in_attention, const Target& target,
                        const Tuning& tuning, std::vector<Explanation::Product>& ways) {
   std::map<NodeId, Call> calls;
-  Chooser chooser(graph, target, tuning);
+  const Surroundings surroundings(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].as<Reduce>() == nullptr || !graph[id].as<Reduce>()->is_product) continue;
-    Call call = chooser.call_for(id);
-    auto [is_generated, reason] = chooser.choose(call, in_attention[id]);
+    Call call = surroundings.call_for(id);
+    auto [is_generated, reason] =
+        choose_way(surroundings.setting_of(call, in_attention[id]), graph.sizes, target, tuning);
     ways.push_back({describe(graph, graph[id], call), is_generated, std::move(reason)});
     if (!is_generated) calls.emplace(id, std::move(call));
   }

@@ -10,8 +10,7 @@
 namespace polywell::scheduler::products {
 
 /// Turns into library calls the products that are better left to one, and says of each product
-/// which way it went. On a GPU that goes by predicted time, in which the library pays for the
-/// launches before and after it that a generated kernel would take in.
+/// which way it went.
 ir::Graph leave_to_library(ir::Graph graph, const std::vector<bool>& in_attention,
                            const ir::Target& target, const Tuning& tuning,
                            std::vector<ir::Explanation::Product>& ways);

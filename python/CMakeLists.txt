@@ -6,7 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 # nanobind has the stable ABI from Python 3.12 on, and builds for one version before that.
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
-                    interpreter.cpp running.cpp synchronizing.cpp tracing.cpp)
+                    arrays.cpp call.cpp interpreter.cpp regions.cpp running.cpp synchronizing.cpp
+                    tracing.cpp)
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(_core PRIVATE polywell::polywell polywell_fmt)
 polywell_hide_fmt(_core)

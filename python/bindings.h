@@ -12,6 +12,7 @@ namespace nb = nanobind;
 
 void bind_tracing(nb::module_& module);
 void bind_running(nb::module_& module);
+void bind_regions(nb::module_& module);
 void bind_synchronizing(nb::module_& module);
 
 /// Notes that the GPU is in use, and throws what earlier calls have left to report.

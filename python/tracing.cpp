@@ -142,5 +142,6 @@ NB_MODULE(_core, module) {
   module.attr("version") = pw::version();
   pw::python::bind_tracing(module);
   pw::python::bind_running(module);
+  pw::python::bind_regions(module);
   pw::python::bind_synchronizing(module);
 }

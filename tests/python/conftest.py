@@ -8,6 +8,7 @@ import pytest
 
 _cache = tempfile.TemporaryDirectory()
 os.environ["POLYWELL_CACHE_DIR"] = _cache.name
+os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(_cache.name, "pytorch")
 
 
 @pytest.fixture(params=os.environ.get("POLYWELL_TEST_PYTHON_DEVICES", "cpu,sim").split(","))
@@ -23,9 +24,9 @@ def compiled(device):
 
     torch.compiler.reset()
     torch.manual_seed(0)
-    options = {"device": "sim"} if device == "sim" else None
-    return lambda function, **flags: torch.compile(
-        function, backend="polywell", options=options, **flags
+    placed = {"device": "sim"} if device == "sim" else {}
+    return lambda function, options=None, **flags: torch.compile(
+        function, backend="polywell", options=placed | (options or {}), **flags
     )
 
 

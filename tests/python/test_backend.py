@@ -26,7 +26,8 @@ def test_a_block_matches_eager_forward_and_backward(compiled):
     model = nn.Sequential(nn.LayerNorm(24), nn.Linear(24, 40), nn.GELU(), nn.Linear(40, 8))
     twin, x = copy.deepcopy(model), torch.randn(3, 5, 24)
     with polywell.torch.record() as report:
-        assert_close(results_of(compiled(twin), x), results_of(model, x))
+        ours = compiled(twin, options={"products": "library"})
+        assert_close(results_of(ours, x), results_of(model, x))
     assert [graph.kind for graph in report.graphs] == ["forward", "backward"]
     assert report.coverage == 1
     assert report.graphs[0].left == {("addmm", "a matrix product"): 2}

@@ -131,7 +131,9 @@ def check_write(compiled, bytes_moved, body, **flags):
     function, ours = function_of(body, "cache, k, position"), cache_and_token()
     theirs = [each.clone() for each in ours]
     with polywell.torch.record() as report:
-        assert_close((compiled(function, **flags)(*ours), ours[0]), (function(*theirs), theirs[0]))
+        # A product reads all of the cache, and is left out of the count.
+        result = compiled(function, options={"products": "library"}, **flags)(*ours)
+        assert_close((result, ours[0]), (function(*theirs), theirs[0]))
     (graph,) = report.graphs
     assert left_by(report).keys() <= {"bmm"}
     moved = sum(bytes_moved(region.graph_text) for region in graph.regions)

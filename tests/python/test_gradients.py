@@ -332,4 +332,8 @@ def test_ties_zeros_infinities_and_empty_axes(expression):
     def function(module, *tensors):
         return eval(expression, {}, Names(zip("xy", tensors, strict=False), module=module))
 
-    assert_same_gradients(*both(function), leaves(*EDGES[expression]), tolerance=1e-6 if expression.startswith(ROUNDED) else 1e-9)
+    assert_same_gradients(
+        *both(function),
+        leaves(*EDGES[expression]),
+        tolerance=1e-6 if expression.startswith(ROUNDED) else 1e-9,
+    )

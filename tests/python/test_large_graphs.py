@@ -69,14 +69,13 @@ def python_calls_of(family, count, monkeypatch):
             finally:
                 sys.setprofile(None)
 
-        run._boxed_call = True
         return run
 
     function, arguments = family(count)
-    compile_graph = counted(compiler._compile_graph)
     torch.compiler.reset()
     with monkeypatch.context() as patch, polywell.torch.record() as report:
-        patch.setattr(compiler, "_compile_graph", lambda *given: counted(compile_graph(*given)))
+        patch.setattr(compiler, "rewrite", counted(compiler.rewrite))
+        patch.setattr(compiler.CompiledGraph, "__call__", counted(compiler.CompiledGraph.__call__))
         actual = torch.compile(function, backend="polywell")(*arguments())
     assert_close(actual, function(*arguments()))
     assert report.coverage == 1

@@ -22,7 +22,7 @@ class EagerOps(TorchDispatchMode):
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         free = op.is_view or op.overloadpacket.__name__ in ("_unsafe_view", "empty", "empty_like")
-        self.count += not free and why_no_rule(op) not in LIBRARY_REASONS
+        self.count += not free and why_no_rule(op.overloadpacket.__name__) not in LIBRARY_REASONS
         return op(*args, **kwargs or {})
 
 

@@ -5,29 +5,70 @@ AOTAutograd compiles for the overlaps of the first call, and Dynamo has no guard
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch._guards import TracingContext
 
+from polywell.torch.tensors import EXCHANGE
+
 _Span = tuple[int, int, int]  # The first byte, the byte after the last, the argument's position.
-_Overlaps = frozenset[frozenset[tuple[int, int]]]  # Groups of positions and storage offsets.
+_Overlaps = list[list[tuple[int, int]]]  # Groups of positions and storage offsets.
+
+# A graph from the cache has no other way to tell the back end what it mutates.
+_noted: ContextVar[list[bool] | None] = ContextVar("mutations", default=None)
+
+
+def traced_mutations() -> list[bool]:
+    """For each argument of the graph that AOTAutograd has just traced."""
+    context = TracingContext.try_get()
+    traced = context and context.fw_metadata
+    return [info.mutates_data for info in traced.input_info] if traced else []
+
+
+def note_mutations(mutated: list[bool]) -> None:
+    if (noted := _noted.get()) is not None and mutated:
+        noted[:] = mutated
+
+
+@contextlib.contextmanager
+def noting_mutations() -> Iterator[list[bool]]:
+    noted: list[bool] = []
+    outer = _noted.set(noted)
+    try:
+        yield noted
+    finally:
+        _noted.reset(outer)
+
+
+def all_overlaps(examples: Sequence[Any]) -> _Overlaps:
+    plain = [k for k, example in enumerate(examples) if _is_plain(example)]
+    return _overlaps(examples, plain, set(plain))
 
 
 def guard_overlaps(
-    compiled: Callable[..., Any], eager: Callable[..., Any], examples: Sequence[Any]
+    compiled: Callable[..., Any],
+    eager: Callable[..., Any],
+    examples: Sequence[Any],
+    is_mutated: list[bool],
 ) -> Callable[..., Any]:
-    """Call this right after AOTAutograd has made `compiled`."""
     plain = [k for k, example in enumerate(examples) if _is_plain(example)]
-    mutated = _mutated_positions(len(examples)).intersection(plain)
+    # Where AOTAutograd has merged or split arguments, its positions are not the caller's.
+    is_rearranged = len(is_mutated) != len(examples)
+    mutated = [k for k in plain if (any(is_mutated) if is_rearranged else is_mutated[k])]
     if not mutated or len(plain) < 2:
         return compiled
-    expected = _overlaps(examples, plain, mutated)
+    expected = _overlaps(examples, plain, set(mutated))
 
+    @functools.wraps(compiled)
     def run(*arguments: Any) -> Any:
-        if _overlaps(arguments, plain, mutated) == expected:
+        may_differ = expected or EXCHANGE.may_overlap(arguments, plain, mutated)
+        if not may_differ or _overlaps(arguments, plain, set(mutated)) == expected:
             return compiled(*arguments)
         warnings.warn(
             "a mutated argument shares memory with others in another way than when the graph was "
@@ -48,23 +89,13 @@ def _is_plain(value: Any) -> bool:
     )
 
 
-def _mutated_positions(count: int) -> set[int]:
-    context = TracingContext.try_get()
-    if context is None or context.fw_metadata is None:
-        return set()
-    inputs = context.fw_metadata.input_info
-    mutated = {k for k, info in enumerate(inputs) if info.mutates_data}
-    # Where AOTAutograd has merged or split arguments, its positions are not the caller's.
-    return set(range(count)) if mutated and len(inputs) != count else mutated
-
-
 def _overlaps(arguments: Sequence[Any], positions: list[int], mutated: set[int]) -> _Overlaps:
     # Storages are quicker to measure, and seldom shared.
     storages = [_span_of_storage(arguments[k], k) for k in positions]
     suspects = [k for group in _groups(storages, mutated) for k in group]
     elements = [_span_of_elements(arguments[k], k) for k in suspects if arguments[k].numel()]
-    return frozenset(
-        frozenset((k, arguments[k].storage_offset()) for k in group)
+    return sorted(
+        sorted((k, arguments[k].storage_offset()) for k in group)
         for group in _groups(elements, mutated)
     )
 

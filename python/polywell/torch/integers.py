@@ -3,7 +3,7 @@
 One that follows from the shapes of the region's inputs is traced as a Size. Any other is computed
 before each call. If an op only calculates with it, it is passed as a number, whatever its value. If
 it decides a shape or a position it must be a Size, and only tensors have those: so it travels in
-two empty ones, whose lengths differ by it.
+two empty ones, whose lengths differ by it. A symbolic float is always passed as a number.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import torch
 
 from polywell import _core
 from polywell._tensor import Tensor
-from polywell.torch.metadata import can_evaluate, evaluate, expression_of
+from polywell.torch.metadata import can_evaluate, evaluate, expression_of, is_size_arithmetic
 
 _LONGEST_AXIS = 2**48
 _I64 = range(-(2**63), 2**63)
@@ -25,7 +25,7 @@ _I64 = range(-(2**63), 2**63)
 
 @dataclass(frozen=True)
 class Number:
-    """An integer that is passed as a run-time scalar."""
+    """One that is passed as a run-time scalar."""
 
     expression: sympy.Expr
     meets_floats: bool
@@ -41,12 +41,13 @@ class Integers:
         self._in_shapes: set[sympy.Expr] = set()
         self._numbers: dict[Number, None] = {}
 
-    def as_operand(self, value: int | torch.SymInt, meets_floats: bool) -> Any:
+    def as_operand(self, value: int | torch.SymInt | torch.SymFloat, meets_floats: bool) -> Any:
         """What `bind` will have a value for, or a constant."""
         expression = expression_of(value)
-        if expression.is_Integer:
-            return _fit(int(expression), meets_floats)
-        if self._follows_from_inputs(expression):
+        is_float = isinstance(value, torch.SymFloat)
+        if expression.is_number:
+            return float(expression) if is_float else _fit(int(expression), meets_floats)
+        if not is_float and self._follows_from_inputs(expression):
             return self.as_size(value, is_extent=False)
         self._numbers[Number(expression, meets_floats)] = None
         return Number(expression, meets_floats)
@@ -68,7 +69,7 @@ class Integers:
             return expression
         if expression in self._extents:
             return self._extents[expression]
-        if _has_small_constants(expression) and not expression.is_Symbol:
+        if _has_small_constants(expression) and is_size_arithmetic(expression):
             unknown = [each for each in expression.args if not self._follows_from_inputs(each)]
             if not unknown or expression.is_Mul or (expression.is_Add and len(unknown) == 1):
                 return expression.func(*(self._split(each, is_extent) for each in expression.args))
@@ -124,8 +125,8 @@ def _has_small_constants(expression: sympy.Expr) -> bool:
     return all(abs(constant) < 2**20 for constant in expression.atoms(sympy.Integer))
 
 
-def _fit(value: int, meets_floats: bool) -> int | float:
+def _fit(value: int | float, meets_floats: bool) -> int | float:
     """PyTorch also takes integers from 2^63 to 2^64, which wrap unless they meet floats."""
-    if value in _I64:
+    if isinstance(value, float) or value in _I64:
         return value
     return float(value) if meets_floats else value - 2**64

@@ -34,6 +34,10 @@ class Region:
     # Values that later steps read from the arguments that they update, and so are no outputs.
     held_by: dict[Node, Node] = field(default_factory=dict)
 
+    def host_scalars(self) -> list[Node]:
+        """The inputs that lie on a CPU beside a GPU's, and are passed as numbers."""
+        return [node for node in self.inputs if value_of(node).device != self.device]
+
 
 def partition(graph: Graph, support: Support, purpose: str) -> list[Node | Region]:
     """The steps to run, in order. No view is among them. `purpose` is a GraphReport's kind."""
@@ -43,7 +47,13 @@ def partition(graph: Graph, support: Support, purpose: str) -> list[Node | Regio
 def _is_barrier(node: Node) -> bool:
     """Whether none of Polywell's nodes may move past it."""
     schema = getattr(node.target, "_schema", None)
-    return node.target is change_of_key or (schema is not None and bool(schema.is_mutable))
+    is_marked = node.target in (change_of_key, torch.ops.aten._assert_scalar.default)
+    return is_marked or (schema is not None and bool(schema.is_mutable))
+
+
+def _device_of(node: Node) -> torch.device:
+    value = value_of(node)
+    return (value[0] if isinstance(value, list | tuple) else value).device
 
 
 def _may_alias(node: Node) -> bool:
@@ -59,6 +69,9 @@ class _Partitioner:
         self.nodes = [node for node in graph.nodes if self.kinds.get(node) != "view"]
         self.kept = [n for n in self.nodes if n not in self.kinds and n.op != "placeholder"]
         self.number = {node: k + 1 for k, node in enumerate(self.kept)}
+        # A size that depends on data is known only after the node that finds it.
+        sources = {source.node for source in support.symbols.values()}
+        self.barriers = {node for node in self.kept if _is_barrier(node) or node in sources}
         self._look_through_views(graph)
         self.traced_views: set[Node] = set()  # The costly ones that some region has traced.
         self.gap: dict[Node, int] = {}
@@ -84,6 +97,10 @@ class _Partitioner:
     def _deadline(self, reader: Node) -> int:
         return self.gap[reader] if reader in self.kinds else self.number[reader] - 1
 
+    def _turn(self, node: Node) -> tuple[int, bool]:
+        """Within a gap the CPU's region runs first, since a GPU's may read its scalars."""
+        return self.gap[node], _device_of(node).type != "cpu"
+
     def _earliest_gaps(self) -> dict[Node, int]:
         earliest: dict[Node, int] = {}
         last_barrier = 0
@@ -92,14 +109,14 @@ class _Partitioner:
                 earliest[node] = max([last_barrier, *(earliest[p] for p in self.producers[node])])
             else:
                 earliest[node] = self.number.get(node, 0)
-                last_barrier = earliest[node] if _is_barrier(node) else last_barrier
+                last_barrier = earliest[node] if node in self.barriers else last_barrier
         return earliest
 
     def _place(self, earliest: dict[Node, int], is_backward: bool) -> None:
         limit = len(self.kept) - 1
         for node in reversed(self.nodes):
             if node not in self.kinds:
-                limit = self.number[node] - 1 if _is_barrier(node) else limit
+                limit = self.number[node] - 1 if node in self.barriers else limit
                 continue
             readers = self.readers[node]
             latest = min([limit, *map(self._deadline, readers)])
@@ -107,7 +124,7 @@ class _Partitioner:
             waits = earliest[node] == 0 and (
                 is_backward or not any(each in self.kinds for each in self.producers[node])
             )
-            if self.kinds[node] == "reduction" and not waits:
+            if self.kinds[node] in ("reduction", "product", "attention") and not waits:
                 late = False  # Its result is cheaper to keep than its operand.
             elif any(self.gap.get(reader) == latest for reader in readers):
                 late = True
@@ -129,7 +146,7 @@ class _Partitioner:
         if (old.device, old.dtype) != (new.device, new.dtype) or tensor_objection(old):
             return False
         return all(
-            self._deadline(reader) <= self.gap[source]
+            self._turn(reader) <= self._turn(source)
             if reader in self.kinds
             else self.number[reader] <= self.gap[source] and not _may_alias(reader)
             for reader in self.readers[argument]
@@ -153,10 +170,12 @@ class _Partitioner:
     def _is_free(self, node: Node) -> bool:
         return self.kinds.get(node) == "source" and not self.producers[node]
 
-    def _is_traced_by_reader(self, node: Node, updated: set[Node]) -> bool:
+    def _is_traced_by_reader(self, node: Node, device: torch.device, updated: set[Node]) -> bool:
         """Whether a region that reads the node computes it, and does not take it as an input."""
         if node not in self.base:
             return self._is_free(node)
+        if _device_of(node) != device:
+            return self._is_free(self.base[node])
         return (
             node.args[0] not in self.traced_views
             or not isinstance(value_of(node), torch.Tensor)
@@ -174,7 +193,7 @@ class _Partitioner:
             for operand in pending.pop().all_input_nodes:
                 if operand in inside or operand is key or is_symbolic_number(operand):
                     continue
-                if self._is_traced_by_reader(operand, updated):
+                if self._is_traced_by_reader(operand, device, updated):
                     inside.add(operand)
                     pending.append(operand)
                 else:
@@ -201,16 +220,16 @@ class _Partitioner:
         members: dict[int, dict[torch.device, list[Node]]] = defaultdict(lambda: defaultdict(list))
         for node in self.nodes:
             if node in self.gap:
-                members[self.gap[node]][tensors_of(node)[0].device].append(node)
+                members[self.gap[node]][_device_of(node)].append(node)
         absorbed = set(filter(self._can_absorb, self.kept))
         copies: dict[tuple[int, torch.device], list[Node]] = defaultdict(list)
         for copy in sorted(absorbed, key=self.order.__getitem__):
             argument, source = copy.all_input_nodes
-            copies[self.gap[source], tensors_of(argument)[0].device].append(copy)
+            copies[self.gap[source], _device_of(argument)].append(copy)
 
         steps: list[Node | Region] = []
         for gap, node in enumerate(self.kept):
-            for device, group in members[gap].items():
+            for device, group in sorted(members[gap].items(), key=lambda x: self._turn(x[1][0])):
                 region = self._region(device, group, copies[gap, device])
                 if region.outputs or region.copies:
                     steps.append(region)

@@ -21,6 +21,7 @@ class GraphReport:
     # Nodes by op and reason.
     left: Counter[tuple[str, str]] = field(default_factory=Counter)
     name: str | None = None  # As given to torch.compile.
+    checks: int = 0  # Assertions on a tensor's value, which PyTorch makes.
 
     @property
     def launches(self) -> int:
@@ -36,6 +37,7 @@ class GraphReport:
             "  fused: " + ", ".join(f"{count} {op}" for op, count in self.fused.most_common()),
         ]
         lines += [f"  left: {count} {op}: {why}" for (op, why), count in self.left.most_common()]
+        lines += [f"  checks by PyTorch: {self.checks}"] if self.checks else []
         return "\n".join(lines)
 
 
@@ -67,7 +69,7 @@ _recording: list[Report] = []
 
 @contextlib.contextmanager
 def record() -> Iterator[Report]:
-    """Collects the graphs that are compiled meanwhile. A backward graph is, when it first runs."""
+    """Collects the compiled graphs that run for the first time meanwhile."""
     report = Report()
     _recording.append(report)
     try:

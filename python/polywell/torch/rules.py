@@ -41,7 +41,8 @@ class Expected:
 @dataclass(frozen=True)
 class Rule:
     lower: Callable[..., Any]
-    # "compute", "reduction", "random", "view", or "source" for what costs nothing to recompute.
+    # "compute", "reduction", "product", "attention", "random", "view", or "source" for what costs
+    # nothing to recompute.
     kind: str = "compute"
     # Given the arguments as fake tensors: why this call must stay with PyTorch, or None.
     objection: Callable[..., str | None] | None = None

@@ -3,54 +3,62 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import sympy
 import torch
+from torch._ops import OperatorBase
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
-from polywell.torch import metadata
+from polywell.torch import control_flow, metadata, products
 from polywell.torch.lowering import KEYED
-from polywell.torch.metadata import tensors_of, value_of
-from polywell.torch.rules import CONVOLUTION, RULES, aten, bind
+from polywell.torch.lowering.products import ATTENTION, PRODUCT
+from polywell.torch.metadata import op_name, tensors_of, value_of
+from polywell.torch.rules import CONVOLUTION, RULES, aten, bind, parameters_of
+from polywell.torch.settings import Settings
 from polywell.torch.tensors import DTYPES
 
 _MAX_RANK = 12
+_SYMBOLIC = (torch.SymInt, torch.SymFloat)
 _WRITES = (
     aten.slice_scatter.default,
     aten.select_scatter.default,
     aten.diagonal_scatter.default,
     aten.copy_.default,
 )
+# By the names of ops, so that those of extensions count too, such as a mixture's grouped products.
 _LIBRARY_WORK = {
-    "a matrix product": ("mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "_scaled_mm"),
-    CONVOLUTION: ("convolution", "convolution_backward"),
+    PRODUCT: re.compile(r"(^|_)((add|addb|b|baddb)?mm|(add)?mv|matmul)(_|$)|^dot$"),
+    CONVOLUTION: re.compile("convolution"),
+    ATTENTION: re.compile("attention"),
 }
-LIBRARY_REASONS = (*_LIBRARY_WORK, "attention")
+LIBRARY_REASONS = tuple(_LIBRARY_WORK)
 
 
 @dataclass(frozen=True)
 class SymbolSource:
-    """Where a symbolic size is found at run time: an argument, or an axis of one."""
+    """Where a symbolic size is found at run time: a node's value, or an axis of that."""
 
-    argument: Node
+    node: Node
     axis: int | None
 
 
 class Support:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, settings: Settings) -> None:
         self.symbols = symbol_sources(graph)
         self.kinds: dict[Node, str] = {}  # Of the nodes that Polywell takes.
-        self.reasons: dict[Node, str] = {}  # For the tensor ops that it leaves.
+        self.reasons: dict[Node, str] = {}  # For the work that it leaves.
+        self._settings = settings
         for node in graph.nodes:
             if node.target is operator.getitem:
                 if (kind := self.kinds.get(node.all_input_nodes[0])) is not None:
                     self.kinds[node] = "view" if kind == "view" else "part"
-            elif node.op == "call_function" and tensors_of(node):
+            elif does_work(node) and not control_flow.only_calls_subgraphs(node):
                 if reason := self._objection(node):
                     self.reasons[node] = reason
                 else:
@@ -60,7 +68,16 @@ class Support:
         target: Any = node.target
         if (rule := RULES.get(target)) is None:
             refusal = operand_objection(node, self.symbols) if target in KEYED else None
-            return refusal or why_no_rule(target)
+            return refusal or why_no_rule(op_name(node))
+        reason = self._rule_objection(node)
+        if rule.kind not in ("product", "attention"):
+            return reason
+        is_taken = not reason and products.is_worth_taking(node, self._settings)
+        return None if is_taken else why_no_rule(op_name(node))
+
+    def _rule_objection(self, node: Node) -> str | None:
+        target: Any = node.target
+        rule = RULES[target]
         if reason := operand_objection(node, self.symbols, is_view=rule.kind == "view"):
             return reason
         if rule.only_first_result and any(part.args[1] != 0 for part in node.users):
@@ -68,6 +85,20 @@ class Support:
         if rule.objection is None:
             return None
         return rule.objection(*bind(target, *map_arg((node.args, node.kwargs), value_of)))
+
+
+def does_work(node: Node) -> bool:
+    """Whether it is an op on the elements of tensors, and neither on sizes alone nor a check."""
+    if not isinstance(node.target, OperatorBase) or op_name(node).startswith(("sym_", "_assert")):
+        return bool(node.op == "call_function" and tensors_of(node))
+    # What PyTorch's partitioner adds may lack a value.
+    return "val" not in node.meta or any(map(tensors_of, (node, *node.all_input_nodes)))
+
+
+def results_of(node: Node) -> list[torch.Tensor]:
+    """Those that Polywell would compute."""
+    rule = RULES.get(node.target)
+    return tensors_of(node)[: 1 if rule and rule.only_first_result else None]
 
 
 def operand_objection(
@@ -79,22 +110,44 @@ def operand_objection(
         return "an operand is neither a tensor nor a number"
     if node.kwargs.get("generator") is not None:
         return "it has a generator of its own"
-    tensors = [tensor for each in (node, *operands) for tensor in tensors_of(each)]
-    if len({tensor.device for tensor in tensors}) > 1:
+    if not (results := results_of(node)):
+        return "PyTorch did not trace its result"
+    tensors = [*results, *map(value_of, operands)]
+    if any(each.device != results[0].device and not is_host_scalar(each) for each in tensors):
         return "its tensors are on different devices"
     if reason := next(filter(None, map(tensor_objection, tensors)), None):
         return reason
 
     values = tree_leaves(map_arg((node.args, node.kwargs), value_of))
-    if any(isinstance(each, complex | torch.SymFloat | torch.SymBool) for each in values):
-        return "an operand is a complex number, or a float or bool computed at run time"
-    for size in [size for tensor in tensors for size in tensor.shape] + values:
-        if isinstance(size, torch.SymInt) and not metadata.can_evaluate(size.node.expr, symbols):
-            return "a size does not follow from the graph's arguments by integer arithmetic"
-    is_dense = None not in map(metadata.memory_order, tensors_of(node))
+    if any(isinstance(each, complex | torch.SymBool) for each in values):
+        return "an operand is a complex number, or a bool computed at run time"
+    if any(isinstance(each, torch.SymFloat) for each in values) and not _takes_any_float(node):
+        return "a float that is computed at run time decides what it does"
+    for each in [size for tensor in tensors for size in tensor.shape] + values:
+        if isinstance(each, _SYMBOLIC) and not each.node.expr.free_symbols <= symbols.keys():
+            return "a size does not follow from the graph's arguments or results"
+    is_dense = None not in map(metadata.memory_order, results)
     if not (is_view or is_dense or _is_only_written_elsewhere(node)):
         return "its result is not dense in memory"
     return None
+
+
+def _takes_any_float(node: Node) -> bool:
+    """Whether the op only calculates with its symbolic floats."""
+    target: Any = node.target
+    if (rule := RULES.get(target)) is None:
+        return False
+    operands = bind(target, *map_arg((node.args, node.kwargs), value_of))
+    return (rule.kind == "source" or torch.Tag.pointwise in target.tags) and all(
+        rule.calculates_with(parameter, results_of(node))
+        for parameter, operand in zip(parameters_of(target), operands, strict=True)
+        if isinstance(operand, torch.SymFloat)
+    )
+
+
+def is_host_scalar(tensor: torch.Tensor) -> bool:
+    """PyTorch lets it stand beside the tensors of any device."""
+    return tensor.ndim == 0 and tensor.device.type == "cpu"
 
 
 def _is_only_written_elsewhere(node: Node) -> bool:
@@ -102,12 +155,9 @@ def _is_only_written_elsewhere(node: Node) -> bool:
     return all(user.target in _WRITES and user.args[0] is not node for user in node.users)
 
 
-def why_no_rule(target: Any) -> str:
-    name = getattr(target, "overloadpacket", target).__name__
-    for reason, names in _LIBRARY_WORK.items():
-        if name in names:
-            return reason
-    return "attention" if "attention" in name else "Polywell has no such op"
+def why_no_rule(name: str) -> str:
+    reasons = (reason for reason, pattern in _LIBRARY_WORK.items() if pattern.search(name))
+    return next(reasons, "Polywell has no such op")
 
 
 def tensor_objection(tensor: torch.Tensor) -> str | None:
@@ -122,10 +172,13 @@ def tensor_objection(tensor: torch.Tensor) -> str | None:
 
 def symbol_sources(graph: Graph) -> dict[sympy.Symbol, SymbolSource]:
     sources: dict[sympy.Symbol, SymbolSource] = {}
-    for argument in graph.find_nodes(op="placeholder"):
-        value = value_of(argument)
+    for node in graph.nodes:
+        value = value_of(node)
         sizes = enumerate(value.shape) if isinstance(value, torch.Tensor) else [(None, value)]
         for axis, size in sizes:
-            if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol:
-                sources.setdefault(size.node.expr, SymbolSource(argument, axis))
+            if not (isinstance(size, _SYMBOLIC) and size.node.expr.is_Symbol):
+                continue
+            # A size without an example comes from data, by the op at which it first appears.
+            if node.op == "placeholder" or (size.node.hint is None and node.target not in RULES):
+                sources.setdefault(size.node.expr, SymbolSource(node, axis))
     return sources

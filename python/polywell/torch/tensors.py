@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
+from torch._C._dynamo import guards
 from torch.utils.dlpack import to_dlpack
 
 from polywell import _core
@@ -25,6 +27,33 @@ DTYPES = {
     torch.float64: DType.f64,
 }
 _TORCH_DTYPES = {ours: theirs for theirs, ours in DTYPES.items()}
+
+
+def materialized(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor with its values in memory: not negated, conjugated or all zero by a flag."""
+    is_lazy = tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
+    return tensor.clone() if is_lazy else tensor
+
+
+# It overlooks lazy negation, which a compiled graph knows of from its trace.
+EXCHANGE = _core.Exchange(
+    lambda tensor: to_dlpack(materialized(tensor)),
+    getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
+)
+
+
+@functools.cache
+def pool_on(device: torch.device) -> _core.TensorPool:
+    def allocate(sizes: Any, strides: Any, dtype: torch.dtype) -> torch.Tensor:
+        return torch.empty_strided(sizes, strides, dtype=dtype, device=device)
+
+    dtypes = [_TORCH_DTYPES[each] for each in sorted(DType, key=lambda each: each.value)]
+    # These allocators skip the dispatcher, but know only the current GPU.
+    if device.type == "cpu":
+        return _core.TensorPool(EXCHANGE, guards._empty_strided_cpu, dtypes, None)
+    allocator = guards._empty_strided_cuda if torch.cuda.device_count() == 1 else allocate
+    stream = functools.partial(torch._C._cuda_getCurrentRawStream, device.index)
+    return _core.TensorPool(EXCHANGE, allocator, dtypes, stream)
 
 
 def run(

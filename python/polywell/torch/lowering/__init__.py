@@ -6,6 +6,7 @@ from polywell.torch.lowering import (  # noqa: F401
     orders,
     pointwise,
     pooling_gradients,
+    products,
     reductions,
     scatters,
     views,

@@ -1,0 +1,80 @@
+"""Which matrix products and attention Polywell takes: those for which it would generate a kernel.
+
+Any other it would only pass to a library, which PyTorch does as well.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from polywell import _core
+from polywell.torch.metadata import value_of
+from polywell.torch.rules import RULES
+from polywell.torch.settings import Settings
+from polywell.torch.tensors import DTYPES
+
+# What a symbolic size may grow to, while the graph and this choice stay.
+_LARGE = 2**14
+
+
+def is_worth_taking(node: Node, settings: Settings) -> bool:
+    is_attention = _kind(node) == "attention"
+    operands = [each for each in node.args if isinstance(each, Node)]
+    left, right = operands[:2] if is_attention else operands[-2:]
+    a, b = value_of(left), value_of(right)
+    rows = a.shape[-2] if a.ndim > 1 else 1
+    columns = b.shape[-2] if is_attention else b.shape[-1] if b.ndim > 1 else 1
+    extents = [math.prod(a.shape[:-2]), rows, columns, a.shape[-1]]
+    if is_attention and settings.device_for(a.device).name != "cpu":
+        # Nothing predicts PyTorch's own fused attention, so only few queries are a reason.
+        extents[2:] = _LARGE, _LARGE
+    around = (_is_prepared(left), _is_prepared(right)), _has_consumer(node)
+    return all(
+        _would_generate(a.dtype, tuple(map(estimate, extents)), *around, settings, a.device)
+        for estimate in (_as_now, _at_large)
+    )
+
+
+def _as_now(size: int | torch.SymInt) -> int:
+    return size if isinstance(size, int) else size.node.hint or _LARGE
+
+
+def _at_large(size: int | torch.SymInt) -> int:
+    return size if isinstance(size, int) else max(_as_now(size), _LARGE)
+
+
+@functools.cache
+def _would_generate(
+    dtype: torch.dtype,
+    extents: Any,
+    has_producer: Any,
+    has_consumer: bool,
+    settings: Settings,
+    home: torch.device,
+) -> bool:
+    options, device = settings.compile_options("product"), settings.device_for(home)
+    return _core.would_generate(DTYPES[dtype], extents, has_producer, has_consumer, options, device)
+
+
+def _kind(node: Node) -> str | None:
+    rule = RULES.get(node.target)
+    return rule.kind if rule else None
+
+
+def _is_prepared(factor: Node) -> bool:
+    """Whether a kernel would run only to write it, as for a weight that is cast or dequantized."""
+    while _kind(factor) == "view" and len(factor.users) == 1:
+        factor = factor.all_input_nodes[0]
+    return _kind(factor) == "compute" and len(factor.users) == 1
+
+
+def _has_consumer(node: Node) -> bool:
+    return any(
+        _has_consumer(user) if _kind(user) == "view" else _kind(user) in ("compute", "reduction")
+        for user in node.users
+    )

@@ -19,11 +19,15 @@ set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_
 
 nanobind_add_stub(core_stub MODULE _core OUTPUT _core.pyi
                   PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} DEPENDS _core)
-add_custom_command(OUTPUT ops.pyi DEPENDS _core write_op_stubs.py
+set(op_files ops.pyi _op_methods.pyi _op_docstrings.json)
+list(TRANSFORM op_files PREPEND ${CMAKE_CURRENT_BINARY_DIR}/)
+add_custom_command(OUTPUT ${op_files}
+                   DEPENDS _core write_op_stubs.py op_sentences.py
+                           ${PROJECT_SOURCE_DIR}/include/polywell/ops.h
                    COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}
-                           ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/write_op_stubs.py ops.pyi)
-add_custom_target(op_stubs ALL DEPENDS ops.pyi)
+                           ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/write_op_stubs.py
+                           ${CMAKE_CURRENT_BINARY_DIR})
+add_custom_target(op_stubs ALL DEPENDS ${op_files})
 
 install(TARGETS _core DESTINATION .)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi ${CMAKE_CURRENT_BINARY_DIR}/ops.pyi
-        DESTINATION .)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi ${op_files} DESTINATION .)

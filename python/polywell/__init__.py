@@ -8,7 +8,7 @@ def rms_norm(x, w):
 import atexit as _atexit
 import typing as _typing
 
-from polywell import _core
+from polywell import _core, _numpy_functions, _sizes  # noqa: F401  The last two extend classes.
 from polywell._arrays import synchronize as synchronize
 from polywell._core import DType as DType
 from polywell._core import Error as Error

@@ -108,6 +108,7 @@ class CallArrays:
         self._library = _library_of(arrays[0] if arrays and like is None else like)
         self._tensors = {k: each for k, each in enumerate(arguments) if is_torch_tensor(each)}
         self._has_other_arrays = len(self._tensors) < len(arrays)
+        self.are_pytorchs = type(self._library) is not ArrayApiLibrary
         self.device = self._library.device
         self._stream: int | None = None  # Unless the arrays are on a GPU.
         if self.device.startswith("cuda"):

@@ -6,7 +6,7 @@ import dis
 import functools
 import itertools
 from dataclasses import dataclass
-from types import CodeType
+from types import CodeType, FrameType
 
 _ATTRIBUTE_LOADS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"}
 _GLOBAL_LOADS = {"LOAD_GLOBAL", "LOAD_NAME"}
@@ -69,3 +69,21 @@ def names_in(code: CodeType) -> Names:
         not _REFLECTION.isdisjoint([*globals_, *attributes]),
         tuple(dict.fromkeys(imports)),
     )
+
+
+def callee_names(frame: FrameType) -> frozenset[str]:
+    """The names that the function which a frame is calling may go by, as in `torch.zeros(...)`."""
+    return _callee_names(frame.f_code, frame.f_lasti)
+
+
+@functools.lru_cache(maxsize=4096)
+def _callee_names(code: CodeType, offset: int) -> frozenset[str]:
+    lines = {at: line for start, end, line in code.co_lines() for at in range(start, end)}
+
+    def start_of(step: dis.Instruction) -> object:
+        """The callee starts where the call does. Python 3.10 knows no columns."""
+        return lines[step.offset], getattr(getattr(step, "positions", None), "col_offset", None)
+
+    *before, call = (step for step in dis.get_instructions(code) if step.offset <= offset)
+    names = [step.argval for step in before if start_of(step) == start_of(call)]
+    return frozenset(name for name in names if isinstance(name, str))

@@ -23,6 +23,11 @@ class Kind(enum.IntEnum):
     ARRAY = enum.auto()
     ARGUMENT = enum.auto()  # An array whose writes reach the caller.
     IMMUTABLE = enum.auto()  # Such as a number, for which `+=` makes a new value.
+    ELEMENT = enum.auto()  # NumPy's `+=` makes a new value, and PyTorch's `add_` writes it.
+
+    @staticmethod
+    def of_result(handle: _core.Tensor) -> Kind:
+        return Kind.ARRAY if handle.shape else Kind.ELEMENT
 
 
 @dataclass
@@ -61,8 +66,8 @@ class Contents:
 
     def of_view_or_copy(self, handle: _core.Tensor, op: str) -> Contents:
         memory = self._memory
-        if memory.kind is Kind.IMMUTABLE:
-            return Contents.of_base(handle, Kind.ARRAY if handle.shape else Kind.IMMUTABLE)
+        if memory.kind in (Kind.IMMUTABLE, Kind.ELEMENT):
+            return Contents.of_base(handle, Kind.of_result(handle))
         memory.linked_by = op
         return Contents(handle, _Memory(Kind.ARRAY, memory.family, memory.known_writes, op))
 

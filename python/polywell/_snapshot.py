@@ -66,11 +66,11 @@ def _identity(value: object) -> Hashable:
 
 
 @functools.cache
-def _is_library(module: Any, users_package: str) -> bool:
+def _is_library(module: Any, users_packages: frozenset[str]) -> bool:
     package = str(module).partition(".")[0]
     if package in ("polywell", "builtins"):
         return True
-    if package in ("__main__", users_package) or module not in sys.modules:
+    if package == "__main__" or package in users_packages or module not in sys.modules:
         return False
     path = getattr(sys.modules[module], "__file__", None)
     if path is None:
@@ -106,8 +106,8 @@ class _Class(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def _describe(kind: Any, users_package: str) -> _Class:
-    users = tuple(base for base in kind.__mro__ if not _is_library(base.__module__, users_package))
+def _describe(kind: Any, users_packages: frozenset[str]) -> _Class:
+    users = tuple(base for base in kind.__mro__ if not _is_library(base.__module__, users_packages))
     others = [base for base in kind.__mro__[:-1] if base not in users]
     members = [(name, each) for base in users for name, each in vars(base).items()]
     return _Class(
@@ -132,6 +132,8 @@ def _visitor_of(kind: type) -> Callable[[_Walk, Any], None]:
         return _Walk.visit_items
     if kind is weakref.ref:
         return _Walk.visit_reference
+    if issubclass(kind, Traced):
+        return _Walk.visit_fusion
     if issubclass(kind, types.ModuleType):
         return _Walk.visit_module
     if issubclass(kind, type):
@@ -141,30 +143,41 @@ def _visitor_of(kind: type) -> Callable[[_Walk, Any], None]:
     return _Walk.visit_array if is_array(kind) else _Walk.visit_object
 
 
+class Traced:
+    """The base of Fusion. Of such an object a snapshot takes the function, and not the caches."""
+
+    _function: Callable[..., Any]
+
+
+def _package_of(function: object) -> str:
+    inner = function.func if isinstance(function, functools.partial) else function
+    return str(getattr(inner, "__module__", "")).partition(".")[0]
+
+
 class Snapshots:
     """Takes those of one function. It learns which attributes matter as it meets more code."""
 
     def __init__(self, function: object) -> None:
         self._function = function
-        inner = function.func if isinstance(function, functools.partial) else function
-        self._package = str(getattr(inner, "__module__", "")).partition(".")[0]
+        # A package with a fused function counts as the user's, even if it is installed.
+        self._packages = frozenset([_package_of(function)])
         self._names = Names((), _IMPLIED, _IMPLIED, False)
 
     def take(self, constants: list[Any]) -> tuple[Snapshot, Snapshot]:
         """One of the function's surroundings, and one of the constants."""
-        names = self._names
+        names, packages = self._names, self._packages
         while True:
-            walk = _Walk(names, self._package)
+            walk = _Walk(names, packages)
             snapshots = walk.run([self._function]), walk.run(constants)
-            if walk.learned is names:
+            if walk.learned is names and walk.learned_packages is packages:
                 return snapshots
-            names = self._names = walk.learned
+            names, packages = self._names, self._packages = walk.learned, walk.learned_packages
 
 
 class _Walk:
-    def __init__(self, names: Names, users_package: str) -> None:
+    def __init__(self, names: Names, users_packages: frozenset[str]) -> None:
         self._names = self.learned = names
-        self._package = users_package
+        self._packages = self.learned_packages = users_packages
         self._tokens: list[Any] = []
         self._pending: list[Any] = []
         self._seen: dict[int, tuple[int, object]] = {}  # The object, so that its id stays its own.
@@ -187,7 +200,7 @@ class _Walk:
             else:
                 seen[id(value)] = len(seen), value
                 tokens.append(kind)
-                _describe(kind, self._package).visit(self, value)
+                _describe(kind, self._packages).visit(self, value)
         return tuple(tokens)
 
     def _follow(self, values: Iterable[Any]) -> None:
@@ -220,7 +233,7 @@ class _Walk:
         if function.__closure__:
             self._follow(map(_contents, function.__closure__))
         scope = function.__globals__
-        if not _is_library(scope.get("__name__"), self._package):
+        if not _is_library(scope.get("__name__"), self._packages):
             names = names_in(function.__code__)
             self.learned = self.learned.including(names)
             self._pending += function.__defaults__, function.__kwdefaults__
@@ -228,6 +241,12 @@ class _Walk:
             for name in names.imports:
                 relative = f"{scope.get('__package__')}.{name}".rstrip(".")
                 self._pending += sys.modules.get(name), sys.modules.get(relative)
+
+    def visit_fusion(self, fusion: Traced) -> None:
+        if (package := _package_of(fusion._function)) not in self.learned_packages:
+            self.learned_packages |= {package}
+        self._pending.append(fusion._function)
+        self._follow_named({name: each for name, each in vars(fusion).items() if name[0] != "_"})
 
     def visit_wrapper(self, wrapper: Any) -> None:
         self._pending += [getattr(wrapper, name) for name in _WRAPPERS[type(wrapper)]]
@@ -240,12 +259,12 @@ class _Walk:
 
     def visit_module(self, module: types.ModuleType) -> None:
         self._tokens.append(_identity(module))
-        if not _is_library(module.__name__, self._package):
+        if not _is_library(module.__name__, self._packages):
             self._follow_readable(vars(module))
 
     def visit_class(self, kind: Any) -> None:
         self._tokens.append(_identity(kind))
-        for base in _describe(kind, self._package).users:
+        for base in _describe(kind, self._packages).users:
             self._follow_readable(vars(base))
             self._pending += map(vars(base).get, _CONSTRUCTORS)
 
@@ -257,7 +276,7 @@ class _Walk:
 
     def visit_object(self, value: Any) -> None:
         kind: Any = type(value)
-        about = _describe(kind, self._package)
+        about = _describe(kind, self._packages)
         if kind not in self._classes:
             self._classes.add(kind)
             for base in about.users:

@@ -53,8 +53,9 @@ class Specialization:
         return outputs
 
 
-# The snapshots of the function's surroundings and of its constants, and its arguments' outline.
-Key = tuple[Snapshot, Snapshot, Hashable]
+# The snapshots of the function's surroundings and of its constants, its arguments' outline, and
+# whether they are PyTorch's.
+Key = tuple[Snapshot, Snapshot, Hashable, bool]
 
 
 class Specializations:

@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
-import numbers
+import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from polywell import _core
+from polywell import _core, _subscripts
+from polywell._calls import call as call
+from polywell._calls import unwrap
 from polywell._contents import Contents, Kind
+from polywell._dtypes import as_dtype, is_floating_point, is_foreign_dtype
 from polywell._op_calls import apply, refuse
 from polywell._op_calls import source_line as source_line
-from polywell._views import WRITERS, View, may_share_memory
+from polywell._op_methods import OpMethods
+from polywell._printing import tensor_repr
+from polywell._results import Extremes
+from polywell._views import View
 
-_CATEGORIES = {name: op.category for op in _core.list_ops() for name in (op.name, *op.aliases)}
+
+class TracedDevice:
+    """What `x.device` gives. A trace is the same wherever its arrays are, so it names no device."""
+
+    def __repr__(self) -> str:
+        return "<the device of a fusion's arrays>"
+
+
+_DEVICE = TracedDevice()
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
@@ -26,23 +41,14 @@ def _operator(op: str, reflected: bool = False) -> Callable[[Tensor, Any], Tenso
 
 def _breadth(dtype: _core.DType) -> int:
     """Orders bools, integers and floats. A write in place does not convert downwards."""
-    return 0 if dtype == _core.DType.boolean else 1 if dtype.name[0] in "iu" else 2
+    return 0 if dtype is _core.DType.boolean else 2 if is_floating_point(dtype) else 1
 
 
 def _in_place(op: str) -> Callable[[Tensor, Any], Tensor]:
     def method(tensor: Tensor, other: Any) -> Tensor:
-        result: Tensor = call(op, tensor, other)
-        if tensor._contents.kind is Kind.IMMUTABLE:
-            return result
-        if _breadth(result.dtype) > _breadth(tensor.dtype):
-            refuse(
-                f"a result of {result.dtype.name} cannot be written in place to {tensor.dtype.name}"
-            )
-        if result.shape != tensor.shape:
-            given, wanted = ([int(size) for size in each.shape] for each in (result, tensor))
-            refuse(f"a result of the shape {given} cannot be written in place to {wanted}")
-        tensor._assign(result)
-        return tensor
+        if tensor._contents.kind in (Kind.IMMUTABLE, Kind.ELEMENT):
+            return call(op, tensor, other)
+        return tensor._apply_in_place(op, other)
 
     return method
 
@@ -51,24 +57,58 @@ def _unary(op: str) -> Callable[[Tensor], Tensor]:
     return lambda tensor: call(op, tensor)
 
 
-class Tensor:
+def _conversion(dtype: _core.DType) -> Callable[[Tensor], Tensor]:
+    def method(tensor: Tensor) -> Tensor:
+        return tensor.type(dtype)
+
+    method.__doc__ = f"The values as {dtype.name}: this very tensor if that is its dtype."
+    return method
+
+
+def _needs_values(what: str) -> Callable[..., NoReturn]:
+    def method(*args: Any, **kwargs: Any) -> NoReturn:
+        refuse(f"{what} needs a tensor's values, and a traced Tensor has none")
+
+    return method
+
+
+def _extends_op(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For a method that takes more than its op does."""
+    method.__doc__ = f"{getattr(OpMethods, method.__name__).__doc__}\n\n{method.__doc__}"
+    return method
+
+
+class Tensor(OpMethods):
     """A value in a graph. It holds no data, and every op is also a method of it."""
 
-    # Makes NumPy's scalars defer to the reflected operators.
-    __array_ufunc__ = None
-
     def __init__(self, handle: _core.Tensor, kind: Kind | None = None) -> None:
-        # As in NumPy, a result without axes is a number.
-        kind = kind or (Kind.ARRAY if handle.shape else Kind.IMMUTABLE)
-        self._contents = Contents.of_base(handle, kind)
+        self._contents = Contents.of_base(handle, kind or Kind.of_result(handle))
         # If this is an argument's new contents: that argument.
         self._updates: Tensor | None = None
         # If this is the view `base[key]`: that base and key.
         self._subscript: tuple[Tensor, object] | None = None
+        # If this is one element `base[key]`: the view that PyTorch would have given.
+        self._element: Tensor | None = None
 
     @property
     def _handle(self) -> _core.Tensor:
         return self._contents.read()
+
+    def _apply(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
+        kwargs.pop("memory_format", None)  # Within a graph, a value has no layout.
+        return call(op, self, *args, **kwargs)
+
+    def __repr__(self) -> str:
+        return tensor_repr(self._contents.last_read)
+
+    # Hidden from type checkers, which would otherwise accept any name.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            unknown = f"a traced Tensor has no attribute or op named {name!r}"
+            raise AttributeError(_core.only_in_pytorch(name) or unknown)
+
+    # What is known while tracing.
 
     @property
     def dtype(self) -> _core.DType:
@@ -79,106 +119,248 @@ class Tensor:
         return tuple(self._contents.last_read.shape)
 
     @property
-    def ndim(self) -> int:
+    def ndim(self) -> builtins.int:
         return len(self.shape)
+
+    @property
+    def device(self) -> TracedDevice:
+        return _DEVICE
+
+    def size(self, dim: builtins.int | None = None) -> Any:
+        """The shape, or the Size of one axis."""
+        if dim is not None and not -self.ndim <= dim < self.ndim:
+            raise IndexError(f"a tensor with {self.ndim} axes has no axis {dim}")
+        return self.shape if dim is None else self.shape[dim]
+
+    def dim(self) -> builtins.int:
+        return self.ndim
+
+    def numel(self) -> _core.Size:
+        return functools.reduce(operator.mul, self.shape, _core.Size(1))
+
+    def is_floating_point(self) -> builtins.bool:
+        return is_floating_point(self.dtype)
+
+    def __len__(self) -> builtins.int:
+        """Python demands an int, which ties the plan to it. `size(0)` does not."""
+        if not self.shape:
+            raise TypeError("a tensor without axes has no length and no items")
+        return int(self.shape[0])
+
+    def __bool__(self) -> NoReturn:
+        raise _core.Error("a traced Tensor has no value to branch on; use where()")
+
+    item, tolist, numpy = map(_needs_values, ("item()", "tolist()", "numpy()"))
+    __array__ = _needs_values("this function of NumPy")
+
+    # Conversions.
+
+    @_extends_op
+    def to(self, *args: Any, **kwargs: Any) -> Tensor:
+        """As in PyTorch, it also takes a tensor for its dtype, and `x.device`, which it ignores."""
+        kwargs.pop("non_blocking", None)
+        is_copy = kwargs.pop("copy", False)
+        given = [*args, *(kwargs.pop(key) for key in ("device", "dtype", "other") if key in kwargs)]
+        target, *rest = [x for x in given if x is not None and x is not _DEVICE] or [self]
+        if isinstance(target, str) or type(target).__name__ == "device":
+            refuse(f"a traced Tensor cannot move to {target!r}; move the fusion's arguments")
+        dtype = target.dtype if isinstance(target, Tensor) else target
+        if is_copy or rest or kwargs or isinstance(target, _core.DType):
+            return call("cast" if is_copy else "to", self, dtype, *rest, **kwargs)
+        return self.type(dtype)
+
+    def type(self, dtype: Any) -> Tensor:
+        """The values in a dtype: this very tensor if that is its own."""
+        is_kept = self.dtype is as_dtype(dtype) and not self._contents.last_read.is_scalar
+        return self if is_kept else self.astype(dtype)
+
+    def type_as(self, other: Tensor) -> Tensor:
+        return self.type(other.dtype)
+
+    def astype(self, dtype: Any, *, copy: builtins.bool = True) -> Tensor:
+        """As in NumPy, a copy in a dtype."""
+        return call("cast", self, as_dtype(dtype)) if copy else self.type(dtype)
+
+    def copy(self) -> Tensor:
+        """NumPy's name for `clone`."""
+        return call("clone", self)
+
+    half, bfloat16 = _conversion(_core.DType.f16), _conversion(_core.DType.bf16)
+    float, double = _conversion(_core.DType.f32), _conversion(_core.DType.f64)
+    char, short = _conversion(_core.DType.i8), _conversion(_core.DType.i16)
+    int, long = _conversion(_core.DType.i32), _conversion(_core.DType.i64)
+    bool, byte = _conversion(_core.DType.boolean), _conversion(_core.DType.u8)
+
+    # New tensors, by default of this one's dtype.
+
+    def new_full(
+        self, size: Any, fill_value: Any, *, dtype: Any = None, device: Any = None
+    ) -> Tensor:
+        return call("full", size, fill_value, self.dtype if dtype is None else dtype)
+
+    def new_zeros(self, *args: Any, dtype: Any = None, device: Any = None, **size: Any) -> Tensor:
+        return call("zeros", *args, **size, dtype=self.dtype if dtype is None else dtype)
+
+    def new_ones(self, *args: Any, dtype: Any = None, device: Any = None, **size: Any) -> Tensor:
+        return call("ones", *args, **size, dtype=self.dtype if dtype is None else dtype)
+
+    def new_tensor(self, data: Any, *, dtype: Any = None, device: Any = None) -> Tensor:
+        return call("tensor", data, self.dtype if dtype is None else dtype)
+
+    new_empty = new_zeros
+
+    # Views.
+
+    def _view(self, view: View) -> Tensor:
+        result = Tensor(view.read(self._handle))
+        result._contents = self._contents.of_view(result._handle, view)
+        return result
 
     @property
     def T(self) -> Tensor:
         """A view with the axes in reverse order."""
         return call("permute", self, list(reversed(range(self.ndim))))
 
-    def __repr__(self) -> str:
-        return f"<traced {self.dtype.name} tensor with {self.ndim} axes>"
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two axes swapped."""
+        return call("transpose", self, -2, -1)
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name not in _CATEGORIES:
-            unknown = f"a traced Tensor has no attribute or op named {name!r}"
-            raise AttributeError(_core.only_in_pytorch(name) or unknown)
-        return functools.partial(call, name, self)
+    def t(self) -> Tensor:
+        """The transpose of a matrix, as a view."""
+        if self.ndim > 2:
+            refuse(f"t() takes a tensor with at most 2 axes, not {self.ndim}")
+        return self.T
 
-    def unfold(self, dimension: int, size: _core.Size | int, step: _core.Size | int) -> Tensor:
-        """A view of the windows along one axis. As in PyTorch, the function is another op."""
-        view = View("unfold_copy", [_unwrap(each) for each in (dimension, size, step)], {}, None)
-        result = Tensor(view.read(self._handle))
-        result._contents = self._contents.of_view(result._handle, view)
-        return result
+    @_extends_op
+    def transpose(self, *args: Any, **kwargs: Any) -> Tensor:
+        """As in NumPy, it also takes nothing, a sequence, or more than two axes, as an order."""
+        if kwargs or len(args) == 2:
+            return call("transpose", self, *args, **kwargs)
+        return call("permute", self, *args) if args else self.T
 
-    def __bool__(self) -> NoReturn:
-        raise _core.Error("a traced Tensor has no value to branch on; use where()")
+    @_extends_op
+    def view(self, *args: Any, **kwargs: Any) -> Tensor:
+        """Given a dtype, it is `bitcast`."""
+        target = args[0] if args else kwargs.get("dtype")
+        is_dtype = isinstance(target, _core.DType) or is_foreign_dtype(target)
+        if not is_dtype:
+            return call("view", self, *args, **kwargs)
+        return self._view(View("bitcast", [as_dtype(target)], {}, None))
+
+    def view_as(self, other: Tensor) -> Tensor:
+        return call("view", self, other.shape)
+
+    def reshape_as(self, other: Tensor) -> Tensor:
+        return call("reshape", self, other.shape)
+
+    def expand_as(self, other: Tensor) -> Tensor:
+        return call("expand", self, other.shape)
+
+    def ravel(self) -> Tensor:
+        return call("flatten", self)
+
+    def unfold(self, dimension: Any, size: Any, step: Any) -> Tensor:  # type: ignore[override]
+        """unfold(dimension, size, step)
+
+        A view of the windows along one axis. As in PyTorch, the function is another op.
+        """
+        return self._view(View("unfold_copy", [*map(unwrap, (dimension, size, step))], {}, None))
+
+    @_extends_op
+    def where(self, *args: Any, **kwargs: Any) -> Tensor:
+        """A tensor of bools is the condition. Any other is what is chosen where that holds."""
+        if self.dtype is _core.DType.boolean:
+            return call("where", self, *args, **kwargs)
+        if args:
+            return call("where", args[0], self, *args[1:], **kwargs)
+        return call("where", input=self, **kwargs)
+
+    # Subscripts.
 
     def __iter__(self) -> Iterator[Tensor]:
-        return (self[k] for k in range(self.shape[0]))
+        return (self[k] for k in range(len(self)))
 
     def __getitem__(self, key: Any) -> Tensor:
         """One element is a number, what tensors or lists select is a copy, and all else a view."""
-        parts = _parts_of(key)
-        result, indices = self._view_at(parts)
+        view, indices = _subscripts.view_at(self, key)
         if indices:
-            return call("index", result, indices)
-        if result.ndim == 0 and not any(part is ... for part in parts):
-            return Tensor(apply("clone", result._handle))
-        if result is not self:
-            result._subscript = self, key
-        return result
+            return call("index", view, indices)
+        if view.ndim == 0 and not any(part is ... for part in _subscripts.parts_of(key)):
+            element = Tensor(apply("clone", view._handle))
+            element._element = view
+            return element
+        if view is not self:
+            view._subscript = self, key
+        return view
 
     def __setitem__(self, key: Any, value: Any) -> None:
         # `x[key] += 1` ends by assigning the view that it has just written.
         subscript = value._subscript if isinstance(value, Tensor) else None
         if subscript and subscript[0] is self and subscript[1] is key:
             return
-        view, indices = self._view_at(_parts_of(key))
-        view._assign(view._put(indices, value) if indices else value)
+        if self._contents.kind is Kind.ELEMENT:
+            refuse("this is a number, which has no items to assign")
+        view, indices = _subscripts.view_at(self, key)
+        if indices:
+            value = call("index_put", view, indices, view._converted(value))
+        view._assign(value)
 
-    def _put(self, indices: list[Tensor | None], value: Any) -> Tensor:
+    # Writes in place.
+
+    def _converted(self, value: Any) -> Any:
+        """A number as it is, and anything else as a tensor of this one's dtype."""
+        if isinstance(value, Extremes):
+            value = value.values
         if isinstance(value, list | tuple):
-            value = call("tensor", value, dtype=self.dtype)
-        elif isinstance(value, Tensor) and value.dtype != self.dtype:
-            value = call("cast", value, self.dtype)
-        return call("index_put", self, indices, value)
+            return call("tensor", value, dtype=self.dtype)
+        if isinstance(value, Tensor) and value.dtype is not self.dtype:
+            return call("cast", value, self.dtype)
+        return value
 
     def _assign(self, value: Any) -> None:
-        if isinstance(value, Tensor):
-            new = value._handle
-            if value.dtype != self.dtype:
-                new = apply("cast", new, self.dtype)
-            if value.shape != self.shape:
-                new = apply("expand", new, list(self.shape))
-        elif isinstance(value, list | tuple):
-            return self._assign(call("tensor", value, dtype=self.dtype))
-        else:
-            new = apply("full", list(self.shape), _unwrap(value), self.dtype)
+        value = self._converted(value)
+        if not isinstance(value, Tensor):
+            value = call("full", self.shape, value, self.dtype)
+        new = value._handle
+        while len(new.shape) > self.ndim and new.shape[0] == 1:
+            new = apply("squeeze", new, 0)
+        if tuple(new.shape) != self.shape:
+            new = apply("expand", new, list(self.shape))
         self._contents.write(new)
 
-    def _view_at(self, parts: list[Any]) -> tuple[Tensor, list[Tensor | None]]:
-        """The view that the other parts make, and the tensors that are left to index its axes."""
-        indexed = sum(map(_axes_indexed_by, parts))
-        if indexed > self.ndim:
-            raise IndexError(f"{indexed} indices for a tensor with {self.ndim} axes")
-        has_tensors = any(map(_is_advanced, parts))
-        indices: list[Tensor | None] = []
-        result, axis = self, 0
-        for part in parts:
-            if part is ...:
-                axis += self.ndim - indexed
-            elif part is None:
-                result, axis = result.unsqueeze(axis), axis + 1
-            elif isinstance(part, slice):
-                # A write can be in place only where no view lies between it and its argument.
-                if not has_tensors or any(
-                    b is not None for b in (part.start, part.stop, part.step)
-                ):
-                    start = 0 if part.start is None else part.start
-                    step = 1 if part.step is None else part.step
-                    result = result.slice(axis, start, part.stop, step)
-                axis += 1
-            elif _is_advanced(part):
-                indices += [None] * (axis - len(indices)) + [part]
-                axis += _axes_indexed_by(part)
-            elif isinstance(part, bool):
-                raise IndexError("a bool is no index; to add an axis, use None")
-            else:
-                result = result.select(axis, part)
-        return result, indices
+    def _store(self, result: Tensor) -> Tensor:
+        """Unlike an assignment, it neither broadcasts nor converts downwards."""
+        if _breadth(result.dtype) > _breadth(self.dtype):
+            refuse(
+                f"a result of {result.dtype.name} cannot be written in place to {self.dtype.name}"
+            )
+        if result.shape != self.shape:
+            given, wanted = ([int(size) for size in each.shape] for each in (result, self))
+            refuse(f"a result of the shape {given} cannot be written in place to {wanted}")
+        return self.copy_(result)
+
+    def _apply_in_place(self, op: str, /, *args: Any, **kwargs: Any) -> Tensor:
+        current = self if self._element is None else self._element
+        return self._store(call(op, current, *args, **kwargs))
+
+    def copy_(self, value: Any, non_blocking: builtins.bool = False) -> Tensor:
+        """copy_(value)
+
+        Overwrites this tensor, converting and broadcasting the value to fit, and returns it.
+        """
+        if self._element is not None:
+            self._element._assign(value)
+        self._assign(value)
+        return self
+
+    def fill_(self, value: Any) -> Tensor:
+        return self.copy_(value)
+
+    def zero_(self) -> Tensor:
+        return self.copy_(0)
+
+    # Operators.
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
@@ -191,6 +373,8 @@ class Tensor:
     __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
     __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
     __lshift__, __rshift__ = _operator("bitwise_left_shift"), _operator("bitwise_right_shift")
+    __rlshift__ = _operator("bitwise_left_shift", True)
+    __rrshift__ = _operator("bitwise_right_shift", True)
     __matmul__, __imatmul__ = _operator("matmul"), _in_place("matmul")
     __iadd__, __isub__, __imul__ = _in_place("add"), _in_place("sub"), _in_place("mul")
     __itruediv__, __ifloordiv__ = _in_place("div"), _in_place("floor_divide")
@@ -202,98 +386,5 @@ class Tensor:
     __gt__, __ge__ = _operator("gt"), _operator("ge")
     __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
     __neg__, __abs__, __invert__ = _unary("neg"), _unary("abs"), _unary("bitwise_not")
+    __pos__ = _unary("clone")
     __hash__ = object.__hash__
-
-
-def _parts_of(key: Any) -> list[Any]:
-    parts = key if isinstance(key, tuple) else (key,)
-    return [
-        call("tensor", part, dtype=None if part else _core.DType.i64)
-        if isinstance(part, list)
-        else part
-        for part in parts
-    ]
-
-
-def _is_mask(part: Any) -> bool:
-    return isinstance(part, Tensor) and part.dtype == _core.DType.boolean
-
-
-def _is_advanced(part: Any) -> bool:
-    """As in PyTorch, one integer selects like a number, also if it is a tensor."""
-    return _is_mask(part) or (isinstance(part, Tensor) and part.ndim > 0)
-
-
-def _axes_indexed_by(part: Any) -> int:
-    return part.ndim if _is_mask(part) else int(part is not None and part is not ...)
-
-
-def _size_operator(op: str, name: str, reflected: bool) -> Callable[[_core.Size, Any], Any]:
-    """Where the result is no Size, it is a Tensor that promotes like a Python number."""
-    on_sizes = getattr(_core.Size, name, None)
-
-    def method(size: _core.Size, other: Any) -> Any:
-        if on_sizes and isinstance(other, _core.Size | numbers.Integral):
-            return on_sizes(size, other)
-        return call(op, other, size) if reflected else call(op, size, other)
-
-    return method
-
-
-for _op, _stem in {
-    "add": "add",
-    "sub": "sub",
-    "mul": "mul",
-    "div": "truediv",
-    "pow": "pow",
-}.items():
-    for _name, _reflected in ((f"__{_stem}__", False), (f"__r{_stem}__", True)):
-        setattr(_core.Size, _name, _size_operator(_op, _name, _reflected))
-
-
-def _unwrap(value: Any) -> object:
-    if isinstance(value, Tensor):
-        return value._handle
-    if isinstance(value, list | tuple):
-        return [_unwrap(item) for item in value]
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        return int(value) if isinstance(value, numbers.Integral) else float(value)
-    return value
-
-
-def _wrap(value: object) -> Any:
-    if isinstance(value, list):
-        return [_wrap(item) for item in value]
-    return Tensor(value) if isinstance(value, _core.Tensor) else value
-
-
-def _link_to_operand(op: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
-    """Lets the results of a view op and its first operand see each other's writes."""
-    operand = args[0] if args else kwargs.get("input")
-    if not isinstance(operand, Tensor):
-        return
-    if op in WRITERS and not op.endswith("_copy"):
-        others = [_unwrap(arg) for arg in args[1:]]
-        keywords = {name: _unwrap(value) for name, value in kwargs.items() if name != "input"}
-        for piece, each in enumerate(result) if isinstance(result, list) else [(None, result)]:
-            view = View(op, others, keywords, piece)
-            each._contents = operand._contents.of_view(each._handle, view)
-    elif isinstance(result, Tensor) and may_share_memory(op, operand._handle, result._handle):
-        result._contents = operand._contents.of_view_or_copy(result._handle, op)
-
-
-def call(op: str, /, *args: Any, **kwargs: Any) -> Any:
-    """Applies an op by name, within the function being traced."""
-    keywords = {name: _unwrap(value) for name, value in kwargs.items()}
-    result = _wrap(apply(op, *map(_unwrap, args), **keywords))
-    if op == "update" or op.endswith("_"):
-        targets = args[0] if args else next(iter(kwargs.values()))
-        many = isinstance(result, list)
-        for new, old in zip(result, targets, strict=True) if many else [(result, targets)]:
-            new._contents = Contents.of_base(new._handle, Kind.ARGUMENT)
-            new._updates = old if old._updates is None else old._updates
-    elif _CATEGORIES.get(op) == "factory":
-        return Tensor(result._handle, Kind.ARRAY)
-    else:
-        _link_to_operand(op, args, kwargs, result)
-    return result

@@ -88,12 +88,17 @@ def _write_permuted(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.
     return apply("permute", new, [axes.index(axis) for axis in range(len(axes))])
 
 
-def _write_transposed(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
+def _write_undone(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
+    """For a view that is its own inverse."""
     return view.read(new)
 
 
 def _write_reshaped(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
     return apply("reshape", new, base.shape)
+
+
+def _write_reinterpreted(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
+    return apply("bitcast", new, base.dtype)
 
 
 def _write_by_position(view: View, base: _core.Tensor, new: _core.Tensor) -> _core.Tensor:
@@ -119,9 +124,13 @@ WRITERS: dict[str, Callable[[View, _core.Tensor, _core.Tensor], _core.Tensor]] =
     "permute": _write_permuted,
     "diagonal": _write_by_position,
     "unfold_copy": _write_windows,
+    "bitcast": _write_reinterpreted,
     **dict.fromkeys(["select", "unbind"], _write_select),
     **dict.fromkeys(["split", "split_with_sizes", "chunk"], _write_piece),
-    **dict.fromkeys(["transpose", "swapaxes"], _write_transposed),
+    **dict.fromkeys(["transpose", "swapaxes", "flip"], _write_undone),
     **dict.fromkeys(["view", "unflatten", "squeeze", "unsqueeze", "detach"], _write_reshaped),
     **dict.fromkeys(["expand", "broadcast_to"], _write_expanded),
 }
+
+# The other three are views only as `x[::-1]`, `x.unfold(...)` and `x.view(dtype)`.
+VIEW_OPS = WRITERS.keys() - {"flip", "unfold_copy", "bitcast"}

@@ -4,7 +4,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "frontend/builder.h"
 #include "frontend/pytorch_names.h"
+#include "frontend/trace_state.h"
 #include "polywell/call.h"
 #include "polywell/error.h"
 #include "polywell/settings.h"
@@ -59,6 +61,11 @@ nb::object call_op(std::string_view op, const nb::list& arguments, const nb::dic
   return from_value(call(op, values, named, {file, line}));
 }
 
+/// Its length in the call being traced, without tying the plan to that.
+int64_t example_of(const Size& size) {
+  return size.is_symbolic() ? frontend::example(frontend::Trace::expr_of(size)) : size.value();
+}
+
 void bind_size(nb::module_& module) {
   nb::class_<Size> size(module, "Size",
                         "The length of an axis, which may change from call to call. Comparing it, "
@@ -67,10 +74,7 @@ void bind_size(nb::module_& module) {
       .def("__int__", &Size::value)
       .def("__index__", &Size::value)
       .def("__bool__", [](const Size& a) { return a != 0; })
-      .def("__repr__",
-           [](const Size& a) {
-             return a.is_symbolic() ? "Size(symbolic)" : fmt::format("Size({})", a.value());
-           })
+      .def_prop_ro("_example", example_of)
       .def(-nb::self)
       .def(nb::self == nb::self, nb::sig("def __eq__(self, other: object, /) -> bool"))
       .def(nb::self != nb::self, nb::sig("def __ne__(self, other: object, /) -> bool"));

@@ -150,7 +150,7 @@ class Fusion(Traced):
             call, arrays, specialization = self._prepare(parameters, stream, gradients=positions)
             outline = specialization.results[call.pair.outputs]
             for leaf in leaves_of(outline):
-                if isinstance(leaf, Argument):
+                if isinstance(leaf, Argument) and leaf.position not in positions:
                     raise _core.Error(
                         f"argument {leaf.position} is updated and returned, so no gradient would "
                         "flow through it; return its clone()"

@@ -2,18 +2,7 @@
 
 from __future__ import annotations
 
-import re
-
 from polywell import _core
-
-
-def _as_in_messages(size: _core.Size) -> str:
-    """Only the core's messages show a size without fixing it, so this has an op refuse it."""
-    try:
-        _core.call("cast", [0, size], {}, "", 0)
-    except _core.Error as error:
-        return str(error)
-    raise _core.InternalError("a size was taken for a dtype")
 
 
 def tensor_repr(handle: _core.Tensor) -> str:
@@ -28,12 +17,9 @@ def tensor_repr(handle: _core.Tensor) -> str:
 
 def _length_of(size: _core.Size) -> str:
     try:
-        size + 0
+        return str(size._example)
     except _core.Error:
         return "of another trace"
-    if _plain_repr(size) != "Size(symbolic)":
-        return str(int(size))
-    return re.findall(r"-?\d+", _as_in_messages(size).partition("\n")[0])[-1]
 
 
 def _size_repr(size: _core.Size) -> str:
@@ -52,8 +38,6 @@ def _launch_repr(launch: _core.Launch) -> str:
         f"blocks={launch.blocks}, threads={launch.threads}{time}>"
     )
 
-
-_plain_repr = _core.Size.__repr__
 
 for _kind, _name, _function in (
     (_core.Size, "__repr__", _size_repr),

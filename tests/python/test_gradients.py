@@ -295,13 +295,14 @@ EDGES = {
         (KINKS,),
     ),
     **dict.fromkeys(
-        """maximum(x,y) minimum(x,y) fmax(x,y) fmin(x,y) hypot(x,y) atan2(x,y) logaddexp(x,y) pow(x,y)
-        div(x,y) clamp(x,min=y) clamp(x,y,y) clamp(x,y,y+1)""".split(),
+        """maximum(x,y) minimum(x,y) fmax(x,y) fmin(x,y) hypot(x,y) atan2(x,y) logaddexp(x,y)
+        pow(x,y) div(x,y) clamp(x,min=y) clamp(x,y,y) clamp(x,y,y+1)""".split(),
         (LEFT, RIGHT),
     ),
     **dict.fromkeys(
-        """amax(x,1) amin(x,[0,1]) max(x) max(x,1)[0] min(x,0)[0] prod(x,1) prod(x) cumprod(x,1) std(x,1)
-        cummax(x,1)[0] cummin(x,1)[0] sort(x,stable=True)[0] max_pool1d(x,2,1) layer_norm(x,[4])
+        """amax(x,1) amin(x,[0,1]) max(x) max(x,1)[0] min(x,0)[0] prod(x,1) prod(x) cumprod(x,1)
+        cummax(x,1)[0] cummin(x,1)[0] sort(x,stable=True)[0] max_pool1d(x,2,1)
+        std(x,1) layer_norm(x,[4])
         adaptive_max_pool2d(x[None],2) grad(prod(x,1),[x],x[:,0])[0] grad(cumprod(x,1),[x],x)[0]
         scatter_reduce(x,0,tensor([[0,0,1,1],[0,2,1,1]]),x[:2],"amax")
         scatter_reduce(x,0,tensor([[0,0,1,1],[0,2,1,1]]),x[:2],"prod")

@@ -8,11 +8,10 @@ from typing import Any
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import SerializableAOTDispatchCompiler
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 from polywell.torch import aliasing, cuda_graphs, draws
-from polywell.torch.caching import using_cache
+from polywell.torch.caching import donate_nothing, using_cache
 from polywell.torch.decompositions import decompositions
 from polywell.torch.graph import CompiledGraph
 from polywell.torch.report import GraphReport
@@ -33,7 +32,7 @@ def backend(
     """
     settings = Settings.of(options or {}, mode, name)
     with (
-        using_cache(module, settings, aliasing.all_overlaps(example_inputs)),
+        using_cache(module, example_inputs, settings),
         draws.keeping_dead_draws(),
         aliasing.noting_mutations() as mutated,
     ):
@@ -54,7 +53,7 @@ def _aot_arguments(settings: Settings) -> dict[str, Any]:
 
     def compiler(kind: str) -> Any:
         def compile_graph(module: GraphModule, examples: Any) -> CompiledGraph:
-            _donate_nothing()
+            donate_nothing()
             report = GraphReport(kind, name=settings.name)
             program = rewrite(module, report, settings)
             if settings.captures:
@@ -73,12 +72,6 @@ def _aot_arguments(settings: Settings) -> dict[str, Any]:
         "partition_fn": _part_forward_from_backward,
         "keep_inference_input_mutations": True,
     }
-
-
-def _donate_nothing() -> None:
-    """No region writes over what was saved for backward, so `retain_graph` is always allowed."""
-    if (context := TracingContext.try_get()) and context.fw_metadata:
-        context.fw_metadata.bw_donated_idxs = []
 
 
 def _part_forward_from_backward(joint: GraphModule, inputs: Any, **details: Any) -> Any:

@@ -39,6 +39,8 @@ add_subdirectory(codegen_cuda)
 add_subdirectory(codegen_llvm)
 
 add_subdirectory(runtime)
+add_subdirectory(formats)
+add_subdirectory(c_api)
 add_subdirectory(compiler)
 
 add_subdirectory(simulator)

@@ -31,7 +31,7 @@ cached = $(shell sed -n 's/^$(1):[A-Z]*=//p' $(BUILD)/CMakeCache.txt)
 like_main_build = $(foreach name,POLYWELL_WERROR POLYWELL_CUDA_INCLUDE_DIR, \
     -Ccmake.define.$(name)=$(call cached,$(name)))
 ctest = ctest --test-dir $(1) -j$(JOBS) --output-on-failure --no-tests=error
-cpp_sources = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
+cpp_sources = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.c' '*.cpp' '*.cuh' '*.cu')
 
 .NOTPARALLEL:
 .PHONY: all dependencies demo test test-long test-slow test-asan test-tsan test-install test-cuda12 \

@@ -17,7 +17,7 @@ class PlanCall {
  public:
   PlanCall(const std::string& path, const std::string& device)
       : workload_(tools::Workload::open(path)),
-        plan_(workload_.saved_plan().value()),
+        plan_(Plan::load(path)),
         device_(Device::named(device)),
         arguments_(workload_.specs()),
         outputs_(plan_.output_specs(arguments_)) {}

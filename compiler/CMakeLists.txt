@@ -4,7 +4,7 @@ polywell_layer(compiler USES support timing ir frontend passes scheduler codegen
 # The library that users link. It holds every layer whole, so that the tools and the tests reach
 # the same single copy of each layer's state.
 set(layers support timing ir frontend reference passes scheduler codegen_cuda codegen_llvm runtime
-           compiler)
+           formats c_api compiler)
 list(TRANSFORM layers PREPEND polywell_)
 add_library(polywell SHARED)
 add_library(polywell::polywell ALIAS polywell)

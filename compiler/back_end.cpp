@@ -86,7 +86,7 @@ BackEnd::BackEnd(const Target& target, bool line_info, Settings settings, const 
     : line_info_(line_info), settings_(std::move(settings)) {
   if (target.sm == 0) {
     const LlvmModule& llvm = llvm_module();
-    machine_ = ir::cpu_target(llvm.threads(), llvm.vector_bytes);
+    machine_ = ir::cpu_target(cpu_threads().count(), llvm.vector_bytes);
     identity_ = fmt::format("{}; LLVM {}; {}", ir::to_string(machine_), llvm.version, llvm.machine);
     return;
   }

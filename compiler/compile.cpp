@@ -133,6 +133,7 @@ runtime::PlanData build_plan(const frontend::TracedGraph& traced, const CompileO
     ir::Target modest = back_end.machine();
     modest.cooperative = false;
     modest.max_cluster = 1;
+    modest.shared_per_block = std::min(modest.shared_per_block, runtime::kPortableSharedBytes);
     plan.programs.push_back(build_program(renamed, modest, choices, back_end).program);
   }
   return plan;

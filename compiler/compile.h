@@ -37,7 +37,7 @@ struct Request {
   std::optional<Views> outputs;
   Target target;
   /// Whether to add a general program, where the best one is fixed to a size for speed or needs
-  /// room for a cooperative launch or a cluster.
+  /// room for a cooperative launch, a cluster or much shared memory.
   bool with_fallback = false;
   /// Compiles this variant of the schedules, and caches it in place of the usual one.
   std::optional<int> tuned_variant;

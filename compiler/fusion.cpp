@@ -136,6 +136,11 @@ void Fusion::prefer_variant(Arguments arguments, Device device, int variant) con
   plans_->prefer_variant(call, call.locate(device).target(), variant);
 }
 
+void Fusion::seed(const Bundle& bundle) const {
+  const ForkHold hold;
+  plans_->seed(bundle);
+}
+
 int64_t Fusion::compilations() const {
   return plans_->compilations() + plans_->pairs().compilations();
 }

@@ -1,7 +1,6 @@
 #include "support/llvm_module.h"
 
 #include "support/error.h"
-#include "support/holds.h"
 #include "support/library.h"
 #include "support/log.h"
 
@@ -22,9 +21,6 @@ const LlvmModule& open_module() {
 }
 
 }  // namespace
-
-// GNU OpenMP hangs in the child of a fork, whose threads are gone. They may have been PyTorch's.
-int LlvmModule::threads() const { return is_forked_child() ? 1 : openmp_threads(); }
 
 const LlvmModule& llvm_module() {
   static const LlvmModule& module = open_module();

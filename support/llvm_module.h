@@ -1,17 +1,15 @@
 #pragma once
 
-// All that needs LLVM or OpenMP lies in a library of its own, built from codegen_llvm/module and
-// loaded on first use. Programs that run on a GPU neither need it nor pay for it.
+// All that needs LLVM lies in a library of its own, built from codegen_llvm/module and loaded on
+// first use. Only compiling for a CPU needs it.
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
 
-namespace polywell {
+#include "support/cpu_threads.h"
 
-/// Runs the blocks in [first, end) of a kernel.
-using CpuEntry = void (*)(const void* parameters, void* scratch, int64_t first, int64_t end);
+namespace polywell {
 
 struct LoadedCode {
   CpuEntry entry = nullptr;
@@ -29,14 +27,9 @@ struct LlvmModule {
 
   /// Optimizes LLVM IR and compiles it for this machine.
   std::string (*compile)(const std::string& text, CodeForm form);
-  LoadedCode (*load)(const std::string& object, const std::string& name);
-
-  /// How many threads the caller may use: OMP_NUM_THREADS, or else its cores.
-  int threads() const;
-  int (*openmp_threads)();
-  /// Shares the blocks among the threads, each with scratch memory of its own, and waits.
-  void (*run)(CpuEntry entry, const void* parameters, size_t scratch_bytes, int64_t blocks,
-              int threads);
+  /// For architectures whose objects the runtime cannot link itself. `library` has their callees.
+  LoadedCode (*load)(const std::string& object, const std::string& name,
+                     const std::string& library);
 };
 
 /// Throws an Error that says what to do if the library is missing.

@@ -31,32 +31,6 @@ std::vector<Workload> open_all(const std::vector<std::string>& paths) {
   return workloads;
 }
 
-/// Each workload at every combination of those swept sizes that it declares.
-std::vector<Workload> sweep(std::vector<Workload> workloads, const Sizes& fixed,
-                            std::map<std::string, std::vector<int64_t>> sweeps) {
-  for (const auto& [name, size] : fixed) sweeps.try_emplace(name, 1, size);
-  for (const auto& swept : sweeps) {
-    const std::string& name = swept.first;
-    const auto declares = [&](const Workload& each) { return each.sizes().contains(name); };
-    if (std::ranges::none_of(workloads, declares)) fail("no graph has a size named {}", name);
-  }
-  std::vector<Workload> cases;
-  for (Workload& workload : workloads) {
-    std::vector<Sizes> combinations(1);
-    for (const auto& [name, values] : sweeps) {
-      if (!workload.sizes().contains(name)) continue;
-      for (Sizes combination : std::exchange(combinations, {})) {
-        for (const int64_t value : values) {
-          combination[name] = value;
-          combinations.push_back(combination);
-        }
-      }
-    }
-    for (const Sizes& sizes : combinations) cases.emplace_back(workload).resize(sizes);
-  }
-  return cases;
-}
-
 class Bench {
  public:
   Bench(Device device, const CompileOptions& options, const BenchFlags& flags)
@@ -65,7 +39,7 @@ class Bench {
   }
 
   BenchReport::Row row(const Workload& workload) const {
-    if (workload.saved_plan() && (flags_.tune || flags_.unfused)) {
+    if (workload.saved() && (flags_.tune || flags_.unfused)) {
       fail("--tune and --unfused need a graph file, not a saved plan");
     }
     const DeviceInputs inputs(workload, workload.inputs({}, 0), device_);
@@ -123,7 +97,7 @@ class Bench {
 BenchReport bench(const std::vector<std::string>& paths, const GraphFlags& graph,
                   const BenchFlags& flags) {
   const std::vector<Workload> cases = sweep(open_all(paths), graph.sizes, flags.sweeps);
-  BenchReport report{choose_device(graph, cases.at(0).saved_plan())};
+  BenchReport report{choose_device(graph, cases.at(0).saved())};
   const bool has_time = report.device.kind != Device::Kind::Simulator;
   if (!has_time && (flags.tune || !flags.plot.empty())) {
     fmt::print(stderr, "polywell: the simulator measures no time; nothing to tune or plot\n");

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "runtime/plan/call.h"
 #include "support/error.h"
 #include "tools/execution.h"
 #include "tools/input_flags.h"
@@ -33,13 +34,42 @@ struct PlanForSpecs {
   Explanation explanation;
 };
 
+const Plan& saved_plan_for(const Bundle& bundle, Arguments specs, const GraphFlags& flags) {
+  const Plan& first = bundle.plans().front();
+  if (bundle.plans().size() == 1) return first;
+  const bool is_open = flags.arch.empty() && flags.device == "auto";
+  return bundle.plan_for(specs, is_open ? first.target() : choose_target(flags));
+}
+
 PlanForSpecs plan_without_data(Workload workload, const GraphFlags& flags) {
   workload.resize(flags.sizes);
   const std::vector<Argument> specs = workload.specs();
-  const Plan plan = workload.saved_plan()
-                        ? *workload.saved_plan()
+  const Plan plan = workload.saved()
+                        ? saved_plan_for(*workload.saved(), specs, flags)
                         : workload.fusion(flags.options).compile(specs, choose_target(flags));
   return {plan, plan.explain(specs)};
+}
+
+/// A bundle goes by a call's arguments, which must therefore tell these apart.
+void require_distinct_arguments(const std::vector<Workload>& cases, const std::string& path) {
+  std::map<std::string, Sizes> seen;
+  for (const Workload& each : cases) {
+    std::string shapes;
+    for (const Argument& spec : each.specs()) shapes += to_string(spec.view);
+    const auto [other, is_first] = seen.emplace(shapes, each.sizes());
+    if (is_first || other->second == each.sizes()) continue;
+    fail(
+        "{}: the inputs' shapes do not show the size {}, so one bundle cannot hold several values "
+        "of it",
+        path, std::ranges::mismatch(other->second, each.sizes()).in1->first);
+  }
+}
+
+bool is_served(const std::vector<Plan>& plans, Arguments specs, const Target& target) {
+  return std::ranges::any_of(plans, [&](const Plan& plan) {
+    return plan.target() == target &&
+           runtime::Call(specs, std::nullopt).try_bind(plan.executable(), /*at_its_best=*/true);
+  });
 }
 
 /// Beside inputs from files, an example value is more likely an oversight than a wish.
@@ -66,13 +96,16 @@ void save_results(const std::string& path, Execution execution, InputOrigins ori
 
 }  // namespace
 
-Device choose_device(const GraphFlags& flags, const std::optional<Plan>& saved) {
+Device choose_device(const GraphFlags& flags, const std::optional<Bundle>& saved) {
   std::string name = flags.device;
   std::string arch = flags.arch;
-  if (saved && saved->target().sm == 0) {
-    if (name == "auto") name = "cpu";
-  } else if (saved && arch.empty() && (name == "sim" || Device::cuda_count() == 0)) {
-    arch = saved->target().name();
+  if (saved) {
+    const Target &newest = saved->plans().front().target(),
+                 &oldest = saved->plans().back().target();
+    const bool lacks_gpu = newest.sm == 0 || (arch.empty() && Device::cuda_count() == 0);
+    if (name == "auto" && oldest.sm == 0 && lacks_gpu) name = "cpu";
+    if (name != "cpu" && newest.sm != 0 && arch.empty() && (name == "sim" || lacks_gpu))
+      arch = newest.name();
   }
   const Device device = Device::named(name, arch);
   if (flags.device == "auto") {
@@ -90,7 +123,7 @@ RunReport run(const std::string& path, const GraphFlags& graph, const RunFlags& 
   GivenInputs given = read_inputs(workload, graph.sizes, flags.inputs);
   const std::vector<std::string> examples = announce_examples(workload, given);
   const std::vector<HostTensor> inputs = workload.inputs(std::move(given.tensors), flags.seed);
-  const Device device = choose_device(graph, workload.saved_plan());
+  const Device device = choose_device(graph, workload.saved());
 
   Execution execution = execute(workload, inputs, device, graph.options, flags.seed);
   RunReport report{device, execution.plan.provenance(), execution.explanation, execution.counters};
@@ -107,15 +140,38 @@ RunReport run(const std::string& path, const GraphFlags& graph, const RunFlags& 
   return report;
 }
 
-CompileReport compile(const std::string& path, const GraphFlags& graph, const std::string& to) {
+CompileReport compile(const std::string& path, const GraphFlags& graph, const CompileFlags& flags) {
   const Workload workload = Workload::open(path);
-  if (workload.saved_plan()) fail("{} is already a plan", path);
+  if (workload.saved()) fail("{} is already a plan", path);
   std::error_code unknown;
-  if (std::filesystem::equivalent(path, to, unknown)) fail("the plan would overwrite {}", path);
-  const auto [plan, explanation] = plan_without_data(workload, graph);
+  if (std::filesystem::equivalent(path, flags.output, unknown))
+    fail("the plan would overwrite {}", path);
+  const std::vector<Workload> cases = sweep({workload}, {}, flags.sizes);
+  require_distinct_arguments(cases, path);
+  std::vector<Target> targets(flags.architectures.begin(), flags.architectures.end());
+  if (graph.device == "cpu" && targets.size() == 1) targets.clear();
+  if (targets.empty()) targets.push_back(choose_target(graph));
+
+  std::vector<Plan> plans;
+  CompileReport report{flags.output};
+  for (const Target& target : targets) {
+    for (const Workload& each : cases) {
+      const std::vector<Argument> specs = each.specs();
+      if (is_served(plans, specs, target)) continue;
+      const Plan& plan = plans.emplace_back(each.fusion(graph.options).compile(specs, target));
+      report.plans.push_back({target.name(),
+                              {each.sizes().begin(), each.sizes().end()},
+                              plan.provenance(),
+                              plan.explain(specs)});
+    }
+  }
   const InterruptsPutOff until_written;
-  plan.save(to);
-  return {to, plan.target().name(), plan.provenance(), explanation};
+  if (plans.size() == 1) {
+    plans.front().save(flags.output);
+  } else {
+    Bundle(plans).save(flags.output);
+  }
+  return report;
 }
 
 ExplainReport explain(const std::string& path, const GraphFlags& graph) {

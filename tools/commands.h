@@ -27,6 +27,13 @@ struct RunFlags {
   uint64_t seed = 0;
 };
 
+/// A plan is compiled for each architecture at each combination of sizes.
+struct CompileFlags {
+  std::vector<std::string> architectures;
+  std::map<std::string, std::vector<int64_t>> sizes;
+  std::string output;
+};
+
 struct BenchFlags {
   std::map<std::string, std::vector<int64_t>> sweeps;
   int repeats = 20;
@@ -36,14 +43,14 @@ struct BenchFlags {
 };
 
 RunReport run(const std::string& path, const GraphFlags& graph, const RunFlags& flags);
-CompileReport compile(const std::string& path, const GraphFlags& graph, const std::string& to);
+CompileReport compile(const std::string& path, const GraphFlags& graph, const CompileFlags& flags);
 ExplainReport explain(const std::string& path, const GraphFlags& graph);
 BenchReport bench(const std::vector<std::string>& paths, const GraphFlags& graph,
                   const BenchFlags& flags);
 DoctorReport doctor();
 
-/// The device that the flags ask for. What they leave open follows the saved plan, if there is one,
-/// and stderr says what `auto` came to.
-Device choose_device(const GraphFlags& flags, const std::optional<Plan>& saved = {});
+/// The device that the flags ask for. What they leave open follows the saved plans, if there are
+/// any, and stderr says what `auto` came to.
+Device choose_device(const GraphFlags& flags, const std::optional<Bundle>& saved = {});
 
 }  // namespace polywell::tools

@@ -4,6 +4,7 @@
 
 #include "support/error.h"
 #include "support/files.h"
+#include "tools/npz.h"
 
 namespace polywell::tools {
 namespace {
@@ -112,7 +113,7 @@ class InputReader {
   }
 
   const TensorFiles& open(const std::string& path) {
-    const auto [place, is_new] = opened_.try_emplace(path, path);
+    const auto [place, is_new] = opened_.try_emplace(path, path, list_npz);
     const TensorFiles& files = place->second;
     if (is_new) given_.origins.files.insert(files.files().begin(), files.files().end());
     return files;

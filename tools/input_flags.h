@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "tools/tensor_files.h"
+#include "formats/tensor_files.h"
 #include "tools/workload.h"
 
 namespace polywell::tools {

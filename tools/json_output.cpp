@@ -117,10 +117,12 @@ Json json_of(const RunReport& report) {
 }
 
 Json json_of(const CompileReport& report) {
-  return merged({Json{{"plan", report.path}, {"target", report.target}},
-                 provenance_json(report.provenance),
-                 measurement_json({report.explanation.launches}), bytes_json(report.explanation),
-                 products_json(report.explanation)});
+  const Json plans = array_of(report.plans, [](const CompileReport::Compiled& plan) {
+    return merged({Json{{"target", plan.target}, {"sizes", plan.sizes}},
+                   provenance_json(plan.provenance), measurement_json({plan.explanation.launches}),
+                   bytes_json(plan.explanation), products_json(plan.explanation)});
+  });
+  return merged({Json{{"plan", report.path}}, plans.front(), Json{{"plans", plans}}});
 }
 
 Json json_of(const ExplainReport& report) {

@@ -83,6 +83,15 @@ class CommandLine {
   }
 
   void add_graph_flags(CLI::App& app) {
+    app.add_option("--arch", graph_.arch, "The GPU to compile for or simulate, such as sm_90");
+    add_repeatable(app, "--size", "NAME=N", "Set one of the graph's sizes", [&](const auto& text) {
+      const auto [name, values] = parse_sizes(text, false);
+      graph_.sizes[name] = values[0];
+    });
+    add_compiler_flags(app);
+  }
+
+  void add_compiler_flags(CLI::App& app) {
     const auto is_device = [](const std::string& name) -> std::string {
       const bool known = name == "auto" || name == "sim" || name == "cpu" || name == "cuda" ||
                          name.starts_with("cuda:");
@@ -90,11 +99,6 @@ class CommandLine {
     };
     app.add_option("--device", graph_.device, "auto (a GPU, else the simulator), cuda, sim or cpu")
         ->check(is_device);
-    app.add_option("--arch", graph_.arch, "The GPU to compile for or simulate, such as sm_90");
-    add_repeatable(app, "--size", "NAME=N", "Set one of the graph's sizes", [&](const auto& text) {
-      const auto [name, values] = parse_sizes(text, false);
-      graph_.sizes[name] = values[0];
-    });
     app.add_flag_callback(
         "--no-fuse", [&] { graph_.options.fuse = false; }, "Give each op its own kernel");
     app.add_option_function<uint64_t>(
@@ -143,10 +147,20 @@ class CommandLine {
 
   void add_compile() {
     CLI::App& app = add_command("compile", "Compile a graph ahead of time; needs no GPU",
-                                [&] { return compile(path_, graph_, plan_path_); });
+                                [&] { return compile(path_, graph_, compile_); });
     app.add_option("FILE", path_, "A .pw file")->required();
-    app.add_option("-o,--output", plan_path_, "The plan to write")->required();
-    add_graph_flags(app);
+    app.add_option("-o,--output", compile_.output, "The plan or bundle to write")->required();
+    add_repeatable(app, "--arch", "NAME,...", "Compile for each of these, such as sm_90 or cpu",
+                   [&](const std::string& text) {
+                     for (const std::string_view name : split_list(text))
+                       compile_.architectures.emplace_back(name);
+                   });
+    add_repeatable(app, "--size", "NAME=N,...", "Compile at each of these values of a size",
+                   [&](const auto& text) {
+                     const auto [name, values] = parse_sizes(text, true);
+                     std::ranges::copy(values, std::back_inserter(compile_.sizes[name]));
+                   });
+    add_compiler_flags(app);
   }
 
   void add_explain() {
@@ -189,7 +203,7 @@ class CommandLine {
   bool dot_ = false;
   std::string path_;
   std::vector<std::string> paths_;
-  std::string plan_path_;
+  CompileFlags compile_;
   std::string cache_action_;
   GraphFlags graph_;
   RunFlags run_;

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "formats/npy.h"
+#include "formats/safetensors.h"
 #include "support/error.h"
 #include "support/file_batch.h"
 #include "support/mapped_file.h"
-#include "tools/formats/npy.h"
-#include "tools/formats/npz.h"
-#include "tools/formats/safetensors.h"
+#include "tools/npz.h"
 
 namespace polywell::tools {
 namespace {

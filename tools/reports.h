@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include <map>
 #include "polywell/call.h"
 #include "polywell/plan.h"
 #include "polywell/settings.h"
@@ -33,10 +34,15 @@ struct RunReport {
 };
 
 struct CompileReport {
+  struct Compiled {
+    std::string target;
+    std::map<std::string, int64_t> sizes;
+    Provenance provenance;
+    Explanation explanation;
+  };
+
   std::string path;
-  std::string target;
-  Provenance provenance;
-  Explanation explanation;
+  std::vector<Compiled> plans;
 };
 
 struct ExplainReport {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tools/formats/elements.h"
+#include "tools/formats.h"
 #include "tools/reports.h"
 
 namespace polywell::tools {
@@ -103,9 +103,21 @@ std::string text_of(const RunReport& report) {
 }
 
 std::string text_of(const CompileReport& report) {
-  return fmt::format("Wrote {} for {}; {}.\n\n{}", report.path, report.target,
-                     provenance_text(report.provenance),
-                     launch_table(report.explanation.launches, report.target != "cpu"));
+  const auto details = [](const CompileReport::Compiled& plan) {
+    return fmt::format("{}.\n\n{}", provenance_text(plan.provenance),
+                       launch_table(plan.explanation.launches, plan.target != "cpu"));
+  };
+  if (const auto& only = report.plans.front(); report.plans.size() == 1) {
+    return fmt::format("Wrote {} for {}; {}", report.path, only.target, details(only));
+  }
+  std::string text =
+      fmt::format("Wrote {}, a bundle of {} plans.\n", report.path, report.plans.size());
+  for (const CompileReport::Compiled& plan : report.plans) {
+    text += "\nFor " + plan.target;
+    for (const auto& [name, value] : plan.sizes) text += fmt::format(" {}={}", name, value);
+    text += "; " + details(plan);
+  }
+  return text;
 }
 
 std::string predictions_text(const std::vector<LaunchInfo>& launches) {

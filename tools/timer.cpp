@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "polywell/ops.h"
-#include "support/llvm_module.h"
+#include "support/cpu_threads.h"
 #include "support/stopwatch.h"
 
 namespace polywell::tools {
@@ -87,7 +87,7 @@ Timing Timer::time_copy(int64_t bytes) const {
   if (device.kind != Device::Kind::Cpu) {
     return time([&] { stream_.copy(from.data(), to.data(), each_way); });
   }
-  const int processors = llvm_module().threads();
+  const int processors = cpu_threads().count();
   return time([&] {
     parallel_memcpy(static_cast<char*>(to.data()), static_cast<const char*>(from.data()), each_way,
                     processors);

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstring>
 
+#include <utility>
 #include "reference/evaluate.h"
 #include "runtime/plan/plan_file.h"
 #include "support/error.h"
@@ -73,9 +74,10 @@ Workload Workload::open(const std::string& path) {
   // A pipe can be read only once.
   std::string text = read_file(path);
   if (!text.starts_with(runtime::kPlanMagic)) return {std::move(text), path};
-  const Plan plan = Plan::load(path);
+  const Bundle bundle = Bundle::load(path);
+  const Plan& plan = bundle.plans().front();
   Workload workload(plan.graph_text(), path);
-  workload.saved_plan_ = plan;
+  workload.saved_ = bundle;
   Shapes shapes;
   const std::vector<frontend::Parameter> parameters = workload.parameters();
   for (size_t k = 0; k < parameters.size(); ++k) {
@@ -153,13 +155,39 @@ Fusion Workload::fusion(const CompileOptions& options) const {
 }
 
 Plan Workload::plan(Arguments arguments, Device device, const CompileOptions& options) const {
-  if (!saved_plan_) return fusion(options).plan(arguments, device);
+  if (!saved_) return fusion(options).plan(arguments, device);
   if (!options.fuse || options.schedule_seed || options.schedule_variant != 0 ||
       options.line_info || options.fast_math || options.batch_invariant ||
       options.products != Products::Fastest || options.tf32) {
     fail("{} is already compiled, so flags for the compiler do not apply to it", path_);
   }
-  return *saved_plan_;
+  // A single plan gives its own reason, when it runs.
+  return saved_->plans().size() == 1 ? saved_->plans().front() : saved_->plan(arguments, device);
+}
+
+std::vector<Workload> sweep(std::vector<Workload> workloads, const Sizes& fixed,
+                            std::map<std::string, std::vector<int64_t>> sweeps) {
+  for (const auto& [name, size] : fixed) sweeps.try_emplace(name, 1, size);
+  for (const auto& swept : sweeps) {
+    const std::string& name = swept.first;
+    const auto declares = [&](const Workload& each) { return each.sizes().contains(name); };
+    if (std::ranges::none_of(workloads, declares)) fail("no graph has a size named {}", name);
+  }
+  std::vector<Workload> cases;
+  for (Workload& workload : workloads) {
+    std::vector<Sizes> combinations(1);
+    for (const auto& [name, values] : sweeps) {
+      if (!workload.sizes().contains(name)) continue;
+      for (Sizes combination : std::exchange(combinations, {})) {
+        for (const int64_t value : values) {
+          combination[name] = value;
+          combinations.push_back(combination);
+        }
+      }
+    }
+    for (const Sizes& sizes : combinations) cases.emplace_back(workload).resize(sizes);
+  }
+  return cases;
 }
 
 }  // namespace polywell::tools

@@ -6,15 +6,16 @@
 #include <vector>
 
 #include "frontend/graph_file.h"
+#include "polywell/bundle.h"
 #include "polywell/fusion.h"
 #include "reference/compare.h"
-#include "tools/formats/elements.h"
+#include "tools/formats.h"
 
 namespace polywell::tools {
 
 using Sizes = frontend::SizeValues;
 
-/// A graph file or a saved plan, at chosen sizes.
+/// A graph file or a saved plan or bundle, at chosen sizes.
 class Workload {
  public:
   static Workload open(const std::string& path);
@@ -25,7 +26,7 @@ class Workload {
   void resize(const Sizes& chosen, const NamedTensors& given = {});
 
   const Sizes& sizes() const { return sizes_; }
-  const std::optional<Plan>& saved_plan() const { return saved_plan_; }
+  const std::optional<Bundle>& saved() const { return saved_; }
   std::vector<frontend::Parameter> parameters() const { return file_.inputs(sizes_); }
   /// Fails for an unknown name.
   frontend::Parameter parameter(const std::string& name) const;
@@ -42,7 +43,7 @@ class Workload {
 
   Fusion fusion(const CompileOptions& options) const;
 
-  /// The saved plan, or else one that is compiled for these arguments.
+  /// The saved plan that fits, or else one that is compiled for these arguments.
   Plan plan(Arguments arguments, Device device, const CompileOptions& options) const;
 
  private:
@@ -52,7 +53,11 @@ class Workload {
   std::string path_;
   frontend::GraphFile file_;
   Sizes sizes_;
-  std::optional<Plan> saved_plan_;
+  std::optional<Bundle> saved_;
 };
+
+/// Each workload at every combination of those swept sizes that it declares.
+std::vector<Workload> sweep(std::vector<Workload> workloads, const Sizes& fixed,
+                            std::map<std::string, std::vector<int64_t>> sweeps);
 
 }  // namespace polywell::tools

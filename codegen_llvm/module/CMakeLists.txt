@@ -6,9 +6,8 @@ if(NOT LLVM_FOUND OR LLVM_VERSION_MAJOR LESS 18)
   message(FATAL_ERROR "The CPU back end needs LLVM 18 or later. Install llvm-19-dev, or set "
                       "LLVM_DIR, or leave the back end out with -DPOLYWELL_LLVM=OFF.")
 endif()
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-add_library(polywell_llvm MODULE exports.cpp jit.cpp threads.cpp)
+add_library(polywell_llvm MODULE exports.cpp jit.cpp)
 target_include_directories(polywell_llvm PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(polywell_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 polywell_warnings(polywell_llvm)
@@ -19,9 +18,6 @@ if(TARGET LLVMOrcJIT)
 else()
   set(llvm_libraries LLVM)
 endif()
-target_link_libraries(polywell_llvm PRIVATE ${llvm_libraries} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+target_link_libraries(polywell_llvm PRIVATE ${llvm_libraries} ${CMAKE_DL_LIBS})
 target_link_options(polywell_llvm PRIVATE LINKER:--gc-sections,--as-needed,--strip-all
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-
-# Clang's UBSan looks for a signature in front of each function called, which JIT code lacks.
-target_compile_options(polywell_llvm PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)

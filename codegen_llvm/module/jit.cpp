@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/IRReader.h>
@@ -117,24 +116,22 @@ std::string compile(const std::string& text, CodeForm form) {
   return {LLVMGetBufferStart(code), LLVMGetBufferSize(code)};
 }
 
-LoadedCode load_object(const std::string& object, const std::string& name) {
+LoadedCode load_object(const std::string& object, const std::string& name,
+                       const std::string& library) {
   // Each kernel has a JIT of its own, so that names may repeat and its memory goes with it.
   LLVMOrcLLJITRef jit = nullptr;
   check(LLVMOrcCreateLLJIT(&jit, nullptr), "start its JIT");
   LoadedCode code{
       .owner = {jit, [](LLVMOrcLLJITRef x) { LLVMConsumeError(LLVMOrcDisposeLLJIT(x)); }}};
 
-  // Kernels call functions of this library, and of the C library, which it depends on.
-  Dl_info self{};
-  dladdr(kPasses, &self);
   LLVMOrcDefinitionGeneratorRef symbols = nullptr;
-  check(LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(&symbols, self.dli_fname, 0, nullptr,
+  check(LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(&symbols, library.c_str(), 0, nullptr,
                                                           nullptr),
         "find the math library");
-  LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(jit);
-  LLVMOrcJITDylibAddGenerator(library, symbols);
+  LLVMOrcJITDylibRef linked = LLVMOrcLLJITGetMainJITDylib(jit);
+  LLVMOrcJITDylibAddGenerator(linked, symbols);
 
-  check(LLVMOrcLLJITAddObjectFile(jit, library, buffer_of(object)), "load the kernel " + name);
+  check(LLVMOrcLLJITAddObjectFile(jit, linked, buffer_of(object)), "load the kernel " + name);
   LLVMOrcExecutorAddress address = 0;
   check(LLVMOrcLLJITLookup(jit, &address, name.c_str()), "link the kernel " + name);
   code.entry = reinterpret_cast<CpuEntry>(address);

@@ -9,10 +9,7 @@ namespace polywell::codegen_llvm {
 /// Starts LLVM, and fills in what describes it and this machine.
 LlvmModule start_llvm();
 std::string compile(const std::string& text, CodeForm form);
-LoadedCode load_object(const std::string& object, const std::string& name);
-
-int available_threads();
-void run_blocks(CpuEntry entry, const void* parameters, size_t scratch_bytes, int64_t blocks,
-                int threads);
+LoadedCode load_object(const std::string& object, const std::string& name,
+                       const std::string& library);
 
 }  // namespace polywell::codegen_llvm

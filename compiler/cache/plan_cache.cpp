@@ -3,8 +3,13 @@
 #include <algorithm>
 #include <bit>
 
+#include <cctype>
+#include "polywell/bundle.h"
 #include "runtime/plan/call.h"
+#include "runtime/plan/selection.h"
 #include "runtime/plan/view_bytes.h"
+#include "support/error.h"
+#include "support/holds.h"
 #include "support/log.h"
 
 namespace polywell::compiler {
@@ -41,6 +46,27 @@ uint64_t quick_hash(const Call& call, const Target& target) {
   return hash * 0x9e3779b97f4a7c15;
 }
 
+/// A graph file without its comments and spacing.
+std::string statements_of(std::string_view text) {
+  std::string kept;
+  bool is_comment = false;
+  for (const char c : text) {
+    is_comment = c == '#' || (is_comment && c != '\n');
+    if (!is_comment && std::isspace(static_cast<unsigned char>(c)) == 0) kept += c;
+  }
+  return kept;
+}
+
+/// A stale bundle would quietly compute what the program once did.
+void require_same_program(const Source& source, const Plan& plan) {
+  const CompilerHold hold;
+  std::vector<Argument> examples;
+  for (const InputInfo& input : plan.inputs()) examples.push_back(input.example);
+  if (statements_of(source.tracer(examples).text) != statements_of(plan.graph_text())) {
+    fail("the bundle's plan {} was compiled from another program than this fusion's", plan.name());
+  }
+}
+
 }  // namespace
 
 bool PlanCache::serves(const Entry& entry, Call& call, const Target& target, bool portable) {
@@ -51,6 +77,7 @@ bool PlanCache::serves(const Entry& entry, Call& call, const Target& target, boo
 
 std::optional<Plan> PlanCache::find(Call& call, const Target& target, bool portable) {
   const std::shared_lock lock(mutex_);
+  if (const Plan* seed = portable ? nullptr : try_select(seeds_, call, target.sm)) return *seed;
   const size_t count = entries_.size();
   const uint64_t hash = count > 1 ? quick_hash(call, target) + uint64_t{portable} * kCapacity : 0;
   const uint64_t tag = hash - hash % kCapacity;
@@ -98,13 +125,21 @@ void PlanCache::prefer_variant(Call& call, const Target& target, int variant) {
   insert(compiled, call, target, false);
 }
 
+void PlanCache::seed(const Bundle& bundle) {
+  for (const Plan& plan : bundle.plans()) require_same_program(source_, plan);
+  const std::unique_lock lock(mutex_);
+  std::vector<Plan> all = seeds_;
+  all.insert(all.end(), bundle.plans().begin(), bundle.plans().end());
+  seeds_ = Bundle(std::move(all)).plans();
+}
+
 void PlanCache::warn_of_many_compilations(Call& call) {
   constexpr int64_t kMany = 8;
   const std::shared_lock lock(mutex_);
   const int64_t count = compilations_;
   if (count < kMany || !std::has_single_bit<uint64_t>(count) || entries_.empty()) return;
   const Plan& newest = entries_.back()->plan;
-  const std::string objection = call.objection_to(newest.executable());
+  const std::string objection = call.objection_to(newest.executable(), true);
   if (objection.empty()) return;
   kCompileLog.warn("{} has been compiled {} times, and is compiled again because {}", newest.name(),
                    count, objection);

@@ -35,6 +35,9 @@ class PlanCache {
   /// From now on such calls get this variant of the schedules.
   void prefer_variant(runtime::Call& call, const Target& target, int variant);
 
+  /// These serve every call that they accept, ahead of any other plan.
+  void seed(const Bundle& bundle);
+
   int64_t compilations() const { return compilations_; }
 
  private:
@@ -62,6 +65,7 @@ class PlanCache {
   std::atomic<int64_t> compilations_ = 0;  ///< Also the clock of `last_use`.
 
   std::shared_mutex mutex_;
+  std::vector<Plan> seeds_;  ///< In a bundle's order.
   std::vector<std::unique_ptr<Entry>> entries_;
   /// Hashes of calls, each with the position of the call's entry in its lowest bits.
   std::array<std::atomic<uint64_t>, 256> hints_{};

@@ -51,6 +51,7 @@ inline constexpr int kScheduleVariants = 5;
 /// Values for a graph file's sizes, where the arguments do not decide them.
 using SizeValues = std::map<std::string, int64_t>;
 
+class Bundle;
 class FusionPair;
 
 /// A tensor program that traces, compiles and caches as calls need. Copies share their cache, and
@@ -91,6 +92,10 @@ class Fusion {
   /// Keeps the winner of a timing: such calls get this variant of the schedules from now on, and
   /// through the disk cache so do those of later processes.
   void prefer_variant(Arguments arguments, Device device, int variant) const;
+
+  /// Calls that one of these plans accepts will run it, and compile nothing. Throws if they were
+  /// compiled from another program.
+  void seed(const Bundle& bundle) const;
 
   /// How many plans it has compiled or read from the disk cache so far.
   int64_t compilations() const;

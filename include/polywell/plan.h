@@ -135,7 +135,7 @@ class Plan {
   static Plan load(const std::string& path);
   void save(const std::string& path) const;
 
-  /// Whether the file starts as a saved plan does.
+  /// Whether the file starts as a saved plan or bundle does.
   static bool is_plan_file(const std::string& path);
 
   /// Queues the work, into new arrays.
@@ -144,6 +144,12 @@ class Plan {
   /// Queues the work, into the caller's memory: laid out as `output_specs` says, and overlapping
   /// nothing else.
   void run(Arguments arguments, Views outputs, const RunOptions& options = {}) const;
+
+  /// Whether it would run for these tensors or specs. For specs alone and no stream, the device
+  /// does not count.
+  bool accepts(Arguments arguments, const Stream& stream = {}) const;
+  /// Why it would not; empty if it would.
+  std::string objection(Arguments arguments, const Stream& stream = {}) const;
 
   // These take tensors or specs, and throw if the arguments break a guard.
 

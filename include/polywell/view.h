@@ -57,6 +57,13 @@ struct View {
 
   int rank() const { return static_cast<int>(sizes.size()); }
   int64_t elements() const;
+
+  // These see the same memory. Negative axes and positions count from the end.
+
+  /// Every `step`th position in [begin, end) of an axis. The range must lie within the axis.
+  View slice(int axis, int64_t begin, int64_t end, int64_t step = 1) const;
+  /// One position of an axis, which goes away.
+  View select(int axis, int64_t position) const;
 };
 
 /// "bf16[8, 64]", with the strides unless it is row-major.
@@ -91,6 +98,12 @@ class Array {
   DType dtype() const { return view_.dtype; }
   const Dims& sizes() const { return view_.sizes; }
   Device device() const { return view_.device; }
+
+  /// As for a View, and they share the ownership.
+  Array slice(int axis, int64_t begin, int64_t end, int64_t step = 1) const {
+    return {view_.slice(axis, begin, end, step), owner_};
+  }
+  Array select(int axis, int64_t position) const { return {view_.select(axis, position), owner_}; }
 
   /// The elements in row-major order, bit for bit. `Element` must have the dtype's size.
   template <class Element>

@@ -9,7 +9,7 @@
 
 #include "runtime/blas/blas.h"
 #include "runtime/blas/host_library.h"
-#include "support/llvm_module.h"
+#include "support/cpu_threads.h"
 
 namespace polywell::runtime {
 namespace {
@@ -68,7 +68,7 @@ void compute_on_cpu_threads(const Gemm& gemm) {
   const SerialBlas serial;
   const double work = 1.0 * gemm.batch * gemm.m * gemm.n * gemm.k;
   const auto threads =
-      static_cast<int>(std::min<double>(work / kWorkPerThread, llvm_module().threads()));
+      static_cast<int>(std::min<double>(work / kWorkPerThread, cpu_threads().count()));
   if (threads < 2) return compute_on_host(gemm);
 
   std::vector<Piece> pieces;
@@ -76,7 +76,7 @@ void compute_on_cpu_threads(const Gemm& gemm) {
     const Gemm piece = piece_of(gemm, nth, threads);
     if (piece.m > 0 && piece.n > 0) pieces.push_back({piece});
   }
-  llvm_module().run(compute_pieces, pieces.data(), 0, std::ssize(pieces),
+  cpu_threads().run(compute_pieces, pieces.data(), 0, std::ssize(pieces),
                     static_cast<int>(pieces.size()));
   for (const Piece& piece : pieces) {
     if (piece.failure) std::rethrow_exception(piece.failure);

@@ -10,14 +10,13 @@ namespace polywell::runtime {
 /// The kernels of a plan for the CPU, linked into this process.
 class CpuKernels {
  public:
-  /// Throws if the code needs instructions that this processor lacks.
   explicit CpuKernels(const PlanData& plan);
 
   /// Returns when the kernel has finished. `work` counts elements, and decides on the threads.
   void run(const Kernel& kernel, const void* parameters, int64_t blocks, int64_t work) const;
 
  private:
-  const LlvmModule& llvm_;
+  const CpuThreads& threads_;
   std::unordered_map<const Kernel*, LoadedCode> loaded_;
 };
 

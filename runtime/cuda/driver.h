@@ -27,6 +27,8 @@ namespace polywell::runtime {
   X(MemsetD8Async, 3020)                                                                      \
   X(StreamCreate, 2000) X(StreamDestroy, 4000) X(StreamSynchronize, 2000)                     \
   X(StreamGetId, 12000) X(StreamIsCapturing, 10000) X(ThreadExchangeStreamCaptureMode, 10010) \
+  X(StreamBeginCapture, 10010) X(StreamEndCapture, 10000) X(GraphInstantiateWithFlags, 11040) \
+  X(GraphLaunch, 10000) X(GraphDestroy, 10000) X(GraphExecDestroy, 10000)                     \
   X(EventCreate, 2000) X(EventRecord, 2000)                                                   \
   X(EventElapsedTime, 2000) X(EventDestroy, 4000)
 

@@ -32,7 +32,6 @@ std::string label_of(const PlanData& plan, size_t position) {
 }  // namespace
 
 void check_aliasing(const Call& call, const RunOptions& options) {
-  constexpr uintptr_t kFirstPage = 4096;
   const PlanData& plan = call.plan().data();
   const size_t tensors = plan.inputs.size() + plan.output_names.size();
   SmallBuffer<Region, 64> regions(tensors + 1);
@@ -40,7 +39,7 @@ void check_aliasing(const Call& call, const RunOptions& options) {
   const auto add = [&](const View& view, size_t position, bool is_written) {
     const auto [begin, end] = extent_of(view);
     if (begin == end) return;
-    if (reinterpret_cast<uintptr_t>(view.data) < kFirstPage) {
+    if (is_spec(view)) {
       fail("{}: {} has no memory: it is null, or a spec", plan.name, label_of(plan, position));
     }
     regions[count++] = {begin, end, &view, static_cast<uint32_t>(position), is_written};

@@ -70,6 +70,16 @@ Device Call::locate(const Stream& stream) {
   return *device_;
 }
 
+Device Call::locate_specs(const Stream& stream) {
+  std::vector<Argument> tensors;
+  std::ranges::copy_if(arguments_, std::back_inserter(tensors), [](const Argument& argument) {
+    return argument.is_tensor() && !is_spec(argument.view);
+  });
+  const bool is_anywhere = tensors.empty() && !stream.has_device();
+  device_ = is_anywhere ? Device::cpu() : Call(tensors, std::nullopt).locate(stream);
+  return *device_;
+}
+
 bool Call::try_bind(const Executable& plan, bool at_its_best) {
   plan_ = &plan;
   const size_t inputs = plan.data().inputs.size();
@@ -100,11 +110,11 @@ void Call::bind(const Executable& plan) {
   if (!try_bind(plan, false)) fail("{}: {}", plan.data().name, reason);
 }
 
-std::string Call::objection_to(const Executable& plan) {
+std::string Call::objection_to(const Executable& plan, bool at_its_best) {
   std::string reason;
   reason_ = &reason;
   const ScopeExit forgetter([&] { reason_ = nullptr; });
-  return try_bind(plan, true) ? "" : reason;
+  return try_bind(plan, at_its_best) ? "" : reason;
 }
 
 Call::Verdict Call::judge(const Program& program, bool at_its_best) {
@@ -123,7 +133,11 @@ bool Call::suits_device() {
   const Target& target = plan_->data().target;
   if (!device_) return true;
   const int sm = device_->kind == Device::Kind::Cpu ? 0 : Gpu::of(*device_).target.sm;
-  return sm == target.sm || refuse([&] {
+  if (sm == 0 && target.sm == 0) {
+    const std::string& objection = plan_->objection_of_processor();
+    return objection.empty() || refuse([&] { return objection; });
+  }
+  return runs_on(target.sm, sm) || refuse([&] {
            return fmt::format("the plan was compiled for {}, but the device {} is {}",
                               target.name(), device_->name(),
                               sm == 0 ? "the host" : device_->target().name());
@@ -220,9 +234,15 @@ bool Call::has_room() {
     const int64_t most = residence.functions[launch->kernel].most_blocks;
     if (registers_[launch->blocks] <= most) continue;
     return refuse([&] {
+      const LaunchInfo& info = program_->kernels[launch->kernel].info;
+      if (info.shared_bytes > context->gpu.target.shared_per_block) {
+        return fmt::format("the kernel {} needs {} bytes of shared memory, but {} has {}",
+                           info.name, info.shared_bytes, device_->name(),
+                           context->gpu.target.shared_per_block);
+      }
       return fmt::format("the kernel {} needs room for {} blocks, but {} with its {} SMs holds {}",
-                         program_->kernels[launch->kernel].info.name, registers_[launch->blocks],
-                         device_->name(), context->gpu.target.processors, most);
+                         info.name, registers_[launch->blocks], device_->name(),
+                         context->gpu.target.processors, most);
     });
   }
   return true;

@@ -20,6 +20,9 @@ class Call {
   /// Without this step the tensors may be mere specs.
   Device locate(const Stream& stream);
 
+  /// Likewise, but specs are wherever the rest is, and by default on the CPU.
+  Device locate_specs(const Stream& stream);
+
   /// Binds the plan if it is valid for the call and, where `at_its_best`, a new one would not be
   /// faster.
   bool try_bind(const Executable& plan, bool at_its_best);
@@ -27,8 +30,8 @@ class Call {
   /// Binds the plan, or throws an Error that says why the call does not fit it.
   void bind(const Executable& plan);
 
-  /// Why the plan is not at its best for the call; empty if it is.
-  std::string objection_to(const Executable& plan);
+  /// Why `try_bind` would fail; empty if it would not.
+  std::string objection_to(const Executable& plan, bool at_its_best);
 
   Arguments arguments() const { return arguments_; }
   const std::optional<Views>& outputs() const { return outputs_; }
@@ -71,6 +74,11 @@ class Call {
   std::string* reason_ = nullptr;
   SmallBuffer<int64_t, 1024> registers_;
 };
+
+/// Whether code for one architecture runs on another, if need be through its PTX. A CPU's is 0.
+inline bool runs_on(int compiled_for, int sm) {
+  return compiled_for == 0 ? sm == 0 : sm >= compiled_for;
+}
 
 /// "argument 1 (w)" and "output 0 (y)", for messages.
 std::string argument_label(size_t position, std::string_view name);

@@ -1,5 +1,6 @@
 #include "runtime/plan/executable.h"
 
+#include "runtime/cpu/processor.h"
 #include "runtime/cuda/context.h"
 #include "runtime/cuda/launch_config.h"
 #include "support/cuda_libraries.h"
@@ -10,8 +11,8 @@
 namespace polywell::runtime {
 namespace {
 
-CUmodule load_module(const Kernel& kernel, const Driver& api) {
-  const std::string& image = kernel.code.empty() ? kernel.ptx : kernel.code;
+CUmodule load_module(const Kernel& kernel, const Driver& api, bool runs_cubin) {
+  const std::string& image = runs_cubin && !kernel.code.empty() ? kernel.code : kernel.ptx;
   if (api.simulator.attach_ptx != nullptr) {
     const PolywellSimKernelInfo info{kernel.info.name.c_str(), kernel.info.registers,
                                      static_cast<int>(kernel.static_shared_bytes),
@@ -75,14 +76,16 @@ bool waits_for_earlier(const Kernel& kernel) {
   return kernel.ptx.find("griddepcontrol.wait;") != std::string::npos;
 }
 
-std::unique_ptr<Residence> load_program(const Program& program, Context& context) {
+std::unique_ptr<Residence> load_program(const Program& program, int sm, Context& context) {
+  // A CUBIN serves its own major version. For a later one the driver compiles the PTX.
+  const bool runs_cubin = sm / 10 == context.gpu.target.sm / 10;
   const Driver& api = context.driver;
   const OutsideCapture relaxed(api);
   auto residence = std::make_unique<Residence>(program, context);
   residence->errors = std::make_shared<const std::vector<std::string>>(program.errors);
   for (const Kernel& kernel : program.kernels) {
     kRuntimeLog.debug("loading {} on {}", kernel.info.name, context.gpu.device.name());
-    CUmodule module = residence->modules.emplace_back(load_module(kernel, api));
+    CUmodule module = residence->modules.emplace_back(load_module(kernel, api, runs_cubin));
     CUfunction function = nullptr;
     api.check(api.ModuleGetFunction(&function, module, kernel.info.name.c_str()),
               "find the kernel " + kernel.info.name);
@@ -119,11 +122,17 @@ Residence& Executable::residence(const Program& program, Context& context) const
   }
   const std::scoped_lock lock(mutex_);
   if (Residence* found = find_residence(residences_.get(), program, context)) return *found;
-  std::unique_ptr<Residence> loaded = load_program(program, context);
+  std::unique_ptr<Residence> loaded = load_program(program, data_.target.sm, context);
   loaded->next = std::move(residences_);
   residences_ = std::move(loaded);
   newest_.store(residences_.get(), std::memory_order_release);
   return *residences_;
+}
+
+const std::string& Executable::objection_of_processor() const {
+  std::call_once(asks_processor_,
+                 [&] { objection_of_processor_ = objection_to_machine(data_.machine); });
+  return objection_of_processor_;
 }
 
 const CpuKernels& Executable::cpu_kernels() const {

@@ -53,6 +53,9 @@ class Executable {
   /// Loads one of the plan's programs on its first use in the context, which is current.
   Residence& residence(const Program& program, Context& context) const;
 
+  /// Why this processor cannot run a plan for the CPU; empty if it can.
+  const std::string& objection_of_processor() const;
+
   /// Of a plan for the CPU. They are loaded on first use.
   const CpuKernels& cpu_kernels() const;
 
@@ -65,6 +68,8 @@ class Executable {
   mutable std::unique_ptr<Residence> residences_;
   mutable std::atomic<Residence*> newest_ = nullptr;
 
+  mutable std::once_flag asks_processor_;
+  mutable std::string objection_of_processor_;
   mutable std::once_flag loads_cpu_kernels_;
   mutable std::unique_ptr<CpuKernels> cpu_kernels_;
 };

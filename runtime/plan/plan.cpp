@@ -2,14 +2,15 @@
 
 #include <algorithm>
 
+#include "polywell/bundle.h"
 #include "runtime/plan/call.h"
-#include "runtime/plan/dump.h"
 #include "runtime/plan/launch.h"
 #include "runtime/plan/plan_file.h"
 #include "runtime/plan/prediction.h"
+#include "runtime/plan/view_bytes.h"
+#include "support/error.h"
 #include "support/files.h"
 #include "support/holds.h"
-#include "support/stopwatch.h"
 
 namespace polywell {
 namespace {
@@ -23,6 +24,10 @@ std::vector<Array> execute(const Plan& plan, Arguments arguments, std::optional<
   const Device device = call.locate(options.stream);
   call.bind(plan.executable());
   return runtime::launch(call, device, options);
+}
+
+bool has_memory(const Argument& argument) {
+  return argument.is_tensor() && !runtime::is_spec(argument.view);
 }
 
 /// A call that only asks. Tensors on a GPU say which of the plan's programs would run there.
@@ -53,15 +58,11 @@ struct Query : Call {
 }  // namespace
 
 Plan Plan::load(const std::string& path) {
-  const ForkHold hold;
-  const Stopwatch stopwatch;
-  runtime::PlanData data = runtime::deserialize(read_file(path), path);
-  Plan plan(std::make_shared<runtime::Executable>(
-      std::move(data), Provenance{Provenance::Source::File, stopwatch.milliseconds()}));
-  std::vector<Argument> examples;
-  for (const InputInfo& input : plan.inputs()) examples.push_back(input.example);
-  runtime::dump(plan, examples);
-  return plan;
+  const Bundle bundle = Bundle::load(path);
+  if (bundle.plans().size() > 1) {
+    fail("{} is a bundle of {} plans; load it as a Bundle", path, bundle.plans().size());
+  }
+  return bundle.plans().front();
 }
 
 void Plan::save(const std::string& path) const {
@@ -78,6 +79,17 @@ std::vector<Array> Plan::operator()(Arguments arguments, const RunOptions& optio
 
 void Plan::run(Arguments arguments, Views outputs, const RunOptions& options) const {
   execute(*this, arguments, outputs, options);
+}
+
+bool Plan::accepts(Arguments arguments, const Stream& stream) const {
+  return objection(arguments, stream).empty();
+}
+
+std::string Plan::objection(Arguments arguments, const Stream& stream) const {
+  const ForkHold hold;
+  Call call(arguments, std::nullopt);
+  if (stream.has_device() || std::ranges::any_of(arguments, has_memory)) call.locate_specs(stream);
+  return call.objection_to(*executable_, false);
 }
 
 std::vector<View> Plan::output_specs(Arguments arguments) const {

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include <algorithm>
 #include "support/error.h"
 #include "support/hash.h"
 
@@ -166,26 +167,37 @@ class Reader {
   std::string_view path_;
 };
 
+std::string with_header(uint32_t format, const std::string& body) {
+  Writer file{std::string(kPlanMagic)};
+  file(Header{format, body.size(), fingerprint(body)});
+  return file.bytes + body;
+}
+
 }  // namespace
 
 std::string serialize(const PlanData& plan) {
   Writer body;
   body(plan);
-  Writer file{std::string(kPlanMagic)};
-  file(Header{.body_bytes = body.bytes.size(), .checksum = fingerprint(body.bytes)});
-  return file.bytes + body.bytes;
+  return with_header(kPlanFormat, body.bytes);
 }
 
-PlanData deserialize(std::string_view bytes, std::string_view path) {
+std::string serialize_all(std::span<const PlanData* const> plans) {
+  Writer body;
+  body(static_cast<uint32_t>(plans.size()));
+  for (const PlanData* plan : plans) body(*plan);
+  return with_header(kBundleFormat, body.bytes);
+}
+
+std::vector<PlanData> deserialize_all(std::string_view bytes, std::string_view path) {
   if (!bytes.starts_with(kPlanMagic)) fail("{}: not a Polywell plan", path);
   Reader reader(bytes.substr(kPlanMagic.size()), path);
   Header header;
   reader(header);
-  if (header.format < kOldestPlanFormat || header.format > kPlanFormat) {
-    const bool is_newer = header.format > kPlanFormat;
+  if (header.format < kOldestPlanFormat || header.format > kBundleFormat) {
+    const bool is_newer = header.format > kBundleFormat;
     fail("{}: the plan has {} format, {}, than this Polywell reads, {}; compile it again", path,
          is_newer ? "a newer" : "an older", header.format,
-         is_newer ? kPlanFormat : kOldestPlanFormat);
+         is_newer ? kBundleFormat : kOldestPlanFormat);
   }
   reader.format = header.format;
   if (reader.rest().size() < header.body_bytes) {
@@ -195,12 +207,22 @@ PlanData deserialize(std::string_view bytes, std::string_view path) {
   if (fingerprint(reader.rest()) != header.checksum) {
     fail("{}: the plan is damaged: its checksum does not match", path);
   }
-  PlanData plan;
-  reader(plan);
-  if (!reader.rest().empty() || !is_well_formed(plan)) {
+  std::vector<PlanData> plans;
+  if (header.format == kBundleFormat) {
+    reader(plans);
+  } else {
+    reader(plans.emplace_back());
+  }
+  if (!reader.rest().empty() || plans.empty() || !std::ranges::all_of(plans, is_well_formed)) {
     fail("{}: the plan is damaged: its parts do not fit together", path);
   }
-  return plan;
+  return plans;
+}
+
+PlanData deserialize(std::string_view bytes, std::string_view path) {
+  std::vector<PlanData> plans = deserialize_all(bytes, path);
+  if (plans.size() > 1) fail("{}: this is a bundle, where one plan should be", path);
+  return std::move(plans.front());
 }
 
 }  // namespace polywell::runtime

@@ -119,7 +119,8 @@ class Validator {
 
 bool Program::needs_room() const {
   return std::ranges::any_of(kernels, [](const Kernel& kernel) {
-    return kernel.info.cooperative || kernel.info.cluster > 1;
+    return kernel.info.cooperative || kernel.info.cluster > 1 ||
+           kernel.info.shared_bytes > kPortableSharedBytes;
   });
 }
 

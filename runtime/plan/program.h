@@ -139,9 +139,12 @@ struct Program {
     return buffers[outputs[output].place.buffer].kind == Buffer::Kind::Argument;
   }
 
-  /// Whether some GPUs of the right architecture cannot hold one of its launches.
+  /// Whether some GPUs that run its code cannot hold one of its launches.
   bool needs_room() const;
 };
+
+/// What a block may have on every GPU since sm_80. Some have more than later ones do.
+inline constexpr int kPortableSharedBytes = 99 * 1024;
 
 struct PlanData {
   std::string name;

@@ -18,6 +18,14 @@ void require_sound(const View& view, std::string_view who) {
   if (!defect.empty()) fail("{} {}", who, defect);
 }
 
+int axis_of(const View& view, int axis, std::string_view who) {
+  require_sound(view, fmt::format("{}: the view", who));
+  if (axis < -view.rank() || axis >= view.rank()) {
+    fail("{}: {} has no axis {}", who, to_string(view), axis);
+  }
+  return axis < 0 ? axis + view.rank() : axis;
+}
+
 void copy_elements(const View& from, const View& to, const char* source, char* target, int axis) {
   const int64_t bytes = size_of(from.dtype);
   if (axis == from.rank()) {
@@ -98,6 +106,38 @@ int64_t View::elements() const {
   uint64_t count = 1;
   for (const int64_t size : sizes) count *= size;
   return static_cast<int64_t>(count);
+}
+
+View View::slice(int axis, int64_t begin, int64_t end, int64_t step) const {
+  axis = axis_of(*this, axis, "slice");
+  if (step < 1) fail("slice: the step is {}, but must be positive", step);
+  const int64_t size = sizes[axis];
+  const int64_t first = begin < 0 ? begin + size : begin, last = end < 0 ? end + size : end;
+  if (first < 0 || first > last || last > size) {
+    fail("slice: [{}, {}) is no range of axis {} of {}", begin, end, axis, to_string(*this));
+  }
+  View part = *this;
+  part.sizes[axis] = last > first ? (last - first - 1) / step + 1 : 0;
+  if (part.sizes[axis] > 1) part.strides[axis] *= step;
+  // By integers, since a spec has no memory to point into.
+  part.data = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(data) +
+                                      first * strides[axis] * size_of(dtype));
+  return part;
+}
+
+View View::select(int axis, int64_t position) const {
+  axis = axis_of(*this, axis, "select");
+  if (position < -sizes[axis] || position >= sizes[axis]) {
+    fail("select: axis {} of {} has no position {}", axis, to_string(*this), position);
+  }
+  if (position < 0) position += sizes[axis];
+  View part(slice(axis, position, position + 1).data, dtype, {}, device);
+  for (int other = 0; other < rank(); ++other) {
+    if (other == axis) continue;
+    part.sizes.push_back(sizes[other]);
+    part.strides.push_back(strides[other]);
+  }
+  return part;
 }
 
 std::string to_string(const View& view) {

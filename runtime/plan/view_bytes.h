@@ -26,6 +26,12 @@ Extent extent_of(const View& view);
 /// Of the address, in bytes, up to 16.
 int alignment_of(const void* data);
 
+/// Whether it has no memory: its address is null, or only states an alignment.
+inline bool is_spec(const View& view) {
+  constexpr uintptr_t kFirstPage = 4096;
+  return reinterpret_cast<uintptr_t>(view.data) < kFirstPage;
+}
+
 bool is_row_major(const View& view);
 
 /// These two may say yes for a layout that is too tangled to decide quickly.

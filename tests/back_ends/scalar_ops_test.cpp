@@ -8,6 +8,7 @@
 
 #include "compiler/back_end.h"
 #include "polywell/view.h"
+#include "runtime/cpu/linker.h"
 #include "runtime/cuda/context.h"
 #include "runtime/cuda/launch_config.h"
 #include "support/llvm_module.h"
@@ -92,8 +93,8 @@ void run(const ir::Kernel& kernel, int64_t blocks, const std::vector<Array>& arr
   std::vector<void*> pointers;
   for (const Array& array : arrays) pointers.push_back(array.data());
   if (device == Device::cpu()) {
-    const LoadedCode code = llvm_module().load(built.code, kernel.name);
-    return llvm_module().run(code.entry, static_cast<void*>(pointers.data()), 0, blocks, 1);
+    const LoadedCode code = runtime::link_kernel(built.code, kernel.name);
+    return cpu_threads().run(code.entry, static_cast<void*>(pointers.data()), 0, blocks, 1);
   }
   std::vector<void*> parameters;
   for (void*& pointer : pointers) parameters.push_back(static_cast<void*>(&pointer));

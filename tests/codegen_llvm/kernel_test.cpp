@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "codegen_llvm/emit.h"
+#include "runtime/cpu/linker.h"
 #include "support/llvm_module.h"
 #include "tests/harness/kernel_sketch.h"
 
@@ -28,9 +29,10 @@ void run(const KernelSketch& sketch, const std::vector<const void*>& parameters,
   ir::verify(sketch.kernel);
   const LlvmModule& llvm = llvm_module();
   const std::string text = emit(sketch.kernel, ir::cpu_target(1, vector_bytes));
-  const LoadedCode code = llvm.load(llvm.compile(text, CodeForm::Object), sketch.kernel.name);
-  llvm.run(code.entry, static_cast<const void*>(parameters.data()), sketch.kernel.shared_bytes,
-           blocks, 2);
+  const LoadedCode code =
+      runtime::link_kernel(llvm.compile(text, CodeForm::Object), sketch.kernel.name);
+  cpu_threads().run(code.entry, static_cast<const void*>(parameters.data()),
+                    sketch.kernel.shared_bytes, blocks, 2);
 }
 
 /// The op on each element. Their number is a multiple of 16.

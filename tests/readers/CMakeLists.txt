@@ -7,7 +7,7 @@ if(NOT POLYWELL_SANITIZE MATCHES address OR NOT CMAKE_CXX_COMPILER_ID STREQUAL C
   return()
 endif()
 
-foreach(reader polywell_frontend polywell_runtime polywell_tools)
+foreach(reader polywell_frontend polywell_runtime polywell_formats polywell_tools)
   target_compile_options(${reader} PRIVATE -fsanitize=fuzzer-no-link)
 endforeach()
 add_executable(fuzz_readers)

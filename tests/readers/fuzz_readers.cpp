@@ -7,15 +7,15 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "formats/npy.h"
+#include "formats/safetensors.h"
+#include "formats/tensor_files.h"
 #include "polywell/error.h"
 #include "runtime/plan/executable.h"
 #include "runtime/plan/plan_file.h"
 #include "support/files.h"
 #include "support/hash.h"
-#include "tools/formats/npy.h"
-#include "tools/formats/npz.h"
-#include "tools/formats/safetensors.h"
-#include "tools/tensor_files.h"
+#include "tools/npz.h"
 #include "tools/workload.h"
 
 namespace polywell::test {

@@ -105,9 +105,12 @@ TEST(PlanFile, SaysWhatIsWrongWithIt) {
     return std::string(good).replace(at, 1, 1, static_cast<char>(good[at] + 1));
   };
   const std::pair<std::string, const char*> cases[] = {
-      {"", "not a Polywell plan"},       {kScaledRows, "not a Polywell plan"},
-      {good.substr(0, 10), "truncated"}, {good.substr(0, good.size() - 1), "truncated"},
-      {changed(8), "a newer format, 3"}, {changed(good.size() / 2), "checksum"},
+      {"", "not a Polywell plan"},
+      {kScaledRows, "not a Polywell plan"},
+      {good.substr(0, 10), "truncated"},
+      {good.substr(0, good.size() - 1), "truncated"},
+      {changed(9), "a newer format, 258"},
+      {changed(good.size() / 2), "checksum"},
       {good + "x", "checksum"}};
   const std::string path = scratch_folder() + "/bad.plan";
   for (const auto& [bytes, words] : cases) {

@@ -8,11 +8,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "formats/npy.h"
+#include "formats/tensor_files.h"
 #include "support/files.h"
 #include "tests/harness/harness.h"
 #include "tests/harness/paths.h"
-#include "tools/formats/npy.h"
-#include "tools/tensor_files.h"
+#include "tools/npz.h"
 
 namespace polywell::tools {
 
@@ -46,7 +47,7 @@ class Command : public testing::Test {
   }
 
   HostTensor read(const std::string& file, const std::string& name) const {
-    return TensorFiles(folder_ + "/" + file).read(name);
+    return TensorFiles(folder_ + "/" + file, list_npz).read(name);
   }
 
   /// `before` is for the shell: variables, or commands that end in a semicolon.

@@ -100,10 +100,10 @@ TEST_F(Files, ATensorCostsNoMemoryForTheRestOfItsFile) {
 TEST_F(Files, AnUpdateReturnsToItsKeyAndTheRestOfTheFileStays) {
   fs::copy_file(at("mixed.safetensors"), at("blob"));
   for (const std::string file : {"mixed.safetensors", "compressed.npz", "blob"}) {
-    std::vector<std::string> names = TensorFiles(at(file)).names();
+    std::vector<std::string> names = TensorFiles(at(file), list_npz).names();
     names.emplace_back("y");
     output_of(fmt::format("run step.pw --input p={0}:x --output ./{0}", file));
-    EXPECT_EQ(TensorFiles(at(file)).names(), names);
+    EXPECT_EQ(TensorFiles(at(file), list_npz).names(), names);
     EXPECT_THAT(read(file, "x").values(), ElementsAre(11, 12, 13, 14, 15, 16));
     EXPECT_THAT(read(file, "u16").values(), ElementsAre(1, 65535));
   }

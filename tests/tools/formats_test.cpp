@@ -3,11 +3,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "formats/npy.h"
+#include "formats/safetensors.h"
 #include "polywell/error.h"
 #include "support/files.h"
-#include "tools/formats/npy.h"
-#include "tools/formats/npz.h"
-#include "tools/formats/safetensors.h"
+#include "tools/npz.h"
 
 namespace polywell::tools {
 namespace {

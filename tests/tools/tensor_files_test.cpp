@@ -1,17 +1,17 @@
 // The files in files/ are from NumPy, safetensors and transformers, through write_files.py.
 
-#include "tools/tensor_files.h"
+#include "formats/tensor_files.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <filesystem>
 
+#include "formats/npy.h"
 #include "polywell/error.h"
 #include "support/files.h"
 #include "tests/harness/harness.h"
-#include "tools/formats/npy.h"
-#include "tools/formats/npz.h"
+#include "tools/npz.h"
 
 namespace polywell::tools {
 namespace {
@@ -31,7 +31,7 @@ TEST(TensorFiles, ReadsWhatOthersWroteUnderAnyName) {
   for (const char* file : {"stored.npz", "compressed.npz", "mixed.safetensors"}) {
     SCOPED_TRACE(file);
     replace_file(blob, read_file(kFiles + file));
-    const TensorFiles tensors(blob);
+    const TensorFiles tensors(blob, list_npz);
     EXPECT_THAT(tensors.read("x").values(), ElementsAre(1, 2, 3, 4, 5, 6));
     EXPECT_THAT(tensors.read("layers.0/kernel:0").values(), ElementsAre(0, 1, 2, 3, 4, 5));
     EXPECT_THAT(tensors.read("u16").values(), ElementsAre(1, 65535));

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "tools/formats/elements.h"
+#include "formats/elements.h"
 
-namespace polywell::tools {
+namespace polywell::formats {
 
 enum class FileFormat : uint8_t { Npy, Npz, Safetensors, ShardIndex };
 
@@ -18,9 +18,12 @@ FileFormat format_of(std::string_view bytes);
 /// The named tensors at a path. Nothing is read but the list, until a tensor is asked for.
 class TensorFiles {
  public:
+  /// Reading .npz takes a zip library, which only the command links.
+  using ListNpz = ListedTensors (*)(std::string_view bytes);
+
   /// A file of any FileFormat, or a folder: its checkpoint's index if it has one, and else all of
   /// its .safetensors and .npy files. The tensor of a .npy file is named after the file.
-  explicit TensorFiles(std::string path);
+  explicit TensorFiles(std::string path, ListNpz list_npz = nullptr);
 
   std::vector<std::string> names() const;
   bool contains(const std::string& name) const { return entries_.contains(name); }
@@ -45,13 +48,14 @@ class TensorFiles {
 
   const Entry& entry(const std::string& name) const;
 
-  static Entries list_file(const std::string& path, bool may_be_index);
-  static Entries list_shards(const std::string& path, std::string_view index);
+  static Entries list_file(const std::string& path, bool may_be_index, ListNpz list_npz);
+  static Entries list_shards(const std::string& path, std::string_view index, ListNpz list_npz);
   void add_file(const std::string& path, bool may_be_index);
 
   std::string path_;
+  ListNpz list_npz_;
   Entries entries_;
   std::set<std::string> files_;
 };
 
-}  // namespace polywell::tools
+}  // namespace polywell::formats

@@ -1,4 +1,4 @@
-#include "tools/formats/npz.h"
+#include "tools/npz.h"
 
 #include <minizip/unzip.h>
 #include <minizip/zip.h>
@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <memory>
 
+#include "formats/npy.h"
 #include "support/error.h"
 #include "support/scope_exit.h"
-#include "tools/formats/npy.h"
 
 namespace polywell::tools {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/formats/safetensors.h"
+#include "formats/safetensors.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,7 +7,7 @@
 
 #include "support/error.h"
 
-namespace polywell::tools {
+namespace polywell::formats {
 namespace {
 
 using Json = nlohmann::json;
@@ -196,4 +196,4 @@ std::map<std::string, std::string> decode_shard_index(std::string_view text) {
   return shards;
 }
 
-}  // namespace polywell::tools
+}  // namespace polywell::formats

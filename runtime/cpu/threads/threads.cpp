@@ -3,13 +3,15 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "codegen_llvm/module/module.h"
+#include <memory>
+#include <string>
 #include "polywell/error.h"
+#include "support/cpu_threads.h"
 
 // omp.h comes with the compiler, and other tools that read this file may lack it.
 extern "C" int omp_get_max_threads();
 
-namespace polywell::codegen_llvm {
+namespace polywell {
 namespace {
 
 constexpr size_t kCacheLine = 64;
@@ -24,10 +26,6 @@ void* thread_scratch(size_t bytes) {
   }
   return memory.get();
 }
-
-}  // namespace
-
-int available_threads() { return omp_get_max_threads(); }
 
 void run_blocks(CpuEntry entry, const void* parameters, size_t scratch_bytes, int64_t blocks,
                 int threads) {
@@ -52,4 +50,9 @@ void run_blocks(CpuEntry entry, const void* parameters, size_t scratch_bytes, in
   }
 }
 
-}  // namespace polywell::codegen_llvm
+constexpr CpuThreads kThreads{omp_get_max_threads, run_blocks};
+
+}  // namespace
+}  // namespace polywell
+
+extern "C" const polywell::CpuThreads* polywell_cpu_threads() { return &polywell::kThreads; }

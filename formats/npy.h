@@ -2,9 +2,9 @@
 
 // NumPy's file of one array.
 
-#include "tools/formats/elements.h"
+#include "formats/elements.h"
 
-namespace polywell::tools {
+namespace polywell::formats {
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
@@ -14,4 +14,4 @@ HostTensor decode_npy(std::string_view bytes);
 /// bf16 and fp8, which NumPy lacks, become f32.
 std::string encode_npy(const HostTensor& tensor);
 
-}  // namespace polywell::tools
+}  // namespace polywell::formats

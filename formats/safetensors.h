@@ -2,10 +2,10 @@
 
 // Hugging Face's file of named tensors, and the index of a checkpoint that is split into several.
 
+#include "formats/elements.h"
 #include "support/file_batch.h"
-#include "tools/formats/elements.h"
 
-namespace polywell::tools {
+namespace polywell::formats {
 
 ListedTensors list_safetensors(std::string_view bytes);
 
@@ -15,4 +15,4 @@ void encode_safetensors(const NamedTensors& tensors, std::string_view old, const
 /// From a model.safetensors.index.json: the name of the file that holds each tensor.
 std::map<std::string, std::string> decode_shard_index(std::string_view text);
 
-}  // namespace polywell::tools
+}  // namespace polywell::formats

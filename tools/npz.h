@@ -2,7 +2,7 @@
 
 // NumPy's zip archive of .npy files.
 
-#include "tools/formats/elements.h"
+#include "tools/formats.h"
 
 namespace polywell::tools {
 

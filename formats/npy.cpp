@@ -1,4 +1,4 @@
-#include "tools/formats/npy.h"
+#include "formats/npy.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 
 #include "support/error.h"
 
-namespace polywell::tools {
+namespace polywell::formats {
 namespace {
 
 constexpr Spelling kSpellings[] = {{"b1", boolean},   {"u1", u8},        {"i1", i8},
@@ -171,4 +171,4 @@ std::string encode_npy(const HostTensor& tensor) {
   return bytes;
 }
 
-}  // namespace polywell::tools
+}  // namespace polywell::formats

@@ -11,7 +11,7 @@
 
 #include "reference/host_tensor.h"
 
-namespace polywell::tools {
+namespace polywell::formats {
 
 using reference::HostTensor;
 using NamedTensors = std::map<std::string, HostTensor>;
@@ -40,4 +40,4 @@ std::string encode_little_endian(uint64_t value, int bytes);
 /// Such as "bf16[8, 64]".
 std::string type_text(DType dtype, std::span<const int64_t> sizes);
 
-}  // namespace polywell::tools
+}  // namespace polywell::formats

@@ -1,4 +1,4 @@
-#include "tools/formats/elements.h"
+#include "formats/elements.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include "polywell/view.h"
 #include "support/error.h"
 
-namespace polywell::tools {
+namespace polywell::formats {
 
 HostTensor tensor_from_bytes(DType dtype, std::vector<int64_t> sizes, std::string_view data) {
   if (sizes.size() > Dims::kCapacity) {
@@ -68,4 +68,4 @@ std::string type_text(DType dtype, std::span<const int64_t> sizes) {
   return fmt::format("{}[{}]", name_of(dtype), fmt::join(sizes, ", "));
 }
 
-}  // namespace polywell::tools
+}  // namespace polywell::formats

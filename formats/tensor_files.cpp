@@ -1,4 +1,4 @@
-#include "tools/tensor_files.h"
+#include "formats/tensor_files.h"
 
 #include <fmt/format.h>
 
@@ -6,14 +6,14 @@
 #include <filesystem>
 #include <memory>
 
+#include <mutex>
+#include "formats/npy.h"
+#include "formats/safetensors.h"
 #include "frontend/suggestion.h"
 #include "support/error.h"
 #include "support/mapped_file.h"
-#include "tools/formats/npy.h"
-#include "tools/formats/npz.h"
-#include "tools/formats/safetensors.h"
 
-namespace polywell::tools {
+namespace polywell::formats {
 namespace {
 
 namespace fs = std::filesystem;
@@ -68,7 +68,8 @@ FileFormat format_of(std::string_view bytes) {
   fail("this is not a .npy, .npz or .safetensors file, nor the index of a checkpoint");
 }
 
-TensorFiles::TensorFiles(std::string path) : path_(std::move(path)) {
+TensorFiles::TensorFiles(std::string path, ListNpz list_npz)
+    : path_(std::move(path)), list_npz_(list_npz) {
   std::error_code unknown;
   if (!fs::is_directory(path_, unknown)) {
     add_file(path_, /*may_be_index=*/true);
@@ -87,7 +88,7 @@ TensorFiles::TensorFiles(std::string path) : path_(std::move(path)) {
 
 void TensorFiles::add_file(const std::string& path, bool may_be_index) {
   files_.insert(path);
-  for (const auto& named : list_file(path, may_be_index)) {
+  for (const auto& named : list_file(path, may_be_index, list_npz_)) {
     files_.insert(named.second.file);
     const auto [place, is_first] = entries_.insert(named);
     if (is_first) continue;
@@ -97,7 +98,8 @@ void TensorFiles::add_file(const std::string& path, bool may_be_index) {
   }
 }
 
-TensorFiles::Entries TensorFiles::list_file(const std::string& path, bool may_be_index) {
+TensorFiles::Entries TensorFiles::list_file(const std::string& path, bool may_be_index,
+                                            ListNpz list_npz) {
   const auto file = std::make_shared<const MappedFile>(path);
   const std::string_view bytes = file->bytes();
   return at_place(path, [&] {
@@ -105,12 +107,15 @@ TensorFiles::Entries TensorFiles::list_file(const std::string& path, bool may_be
     const FileFormat format = format_of(bytes);
     if (format == FileFormat::ShardIndex) {
       if (!may_be_index) fail("this is JSON, where tensors should be");
-      return list_shards(path, bytes);
+      return list_shards(path, bytes, list_npz);
     }
     if (format == FileFormat::Npy) {
       const auto decode = [file] { return decode_npy(file->bytes()); };
       entries[fs::path(path).stem()] = {path, [=] { return at_place(path, decode); }};
       return entries;
+    }
+    if (format == FileFormat::Npz && list_npz == nullptr) {
+      fail("only the command reads .npz; save the tensors as .safetensors");
     }
     for (auto& named : format == FileFormat::Npz ? list_npz(bytes) : list_safetensors(bytes)) {
       const std::string place = fmt::format("{}: tensor '{}'", path, named.first);
@@ -123,15 +128,23 @@ TensorFiles::Entries TensorFiles::list_file(const std::string& path, bool may_be
 }
 
 /// A shard is opened on first use, so only those that are needed have to be there.
-TensorFiles::Entries TensorFiles::list_shards(const std::string& path, std::string_view index) {
-  const auto opened = std::make_shared<std::map<std::string, Entries>>();
+TensorFiles::Entries TensorFiles::list_shards(const std::string& path, std::string_view index,
+                                              ListNpz list_npz) {
+  struct Opened {
+    std::mutex mutex;
+    std::map<std::string, Entries> shards;
+  };
+  const auto opened = std::make_shared<Opened>();
   Entries entries;
   for (const auto& named : decode_shard_index(index)) {
     // Beside the index as it was named: in Hugging Face's cache, links lead to files without names.
     const std::string shard = fs::path(path).parent_path() / named.second;
-    const auto read = [opened, shard, path, name = named.first] {
-      if (!opened->contains(shard)) opened->emplace(shard, list_file(shard, false));
-      const Entries& held = opened->at(shard);
+    const auto read = [opened, shard, path, list_npz, name = named.first] {
+      std::unique_lock lock(opened->mutex);
+      auto& shards = opened->shards;
+      if (!shards.contains(shard)) shards.emplace(shard, list_file(shard, false, list_npz));
+      const Entries& held = shards.at(shard);
+      lock.unlock();
       if (!held.contains(name)) fail("{} lacks '{}', which {} says is there", shard, name, path);
       return held.at(name).read();
     };
@@ -164,4 +177,4 @@ std::string TensorFiles::summary() const {
                      shown < known.size() ? fmt::format(" and {} more", known.size() - shown) : "");
 }
 
-}  // namespace polywell::tools
+}  // namespace polywell::formats

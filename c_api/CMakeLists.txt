@@ -1,0 +1,1 @@
+polywell_layer(c_api USES support frontend runtime)

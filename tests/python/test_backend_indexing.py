@@ -103,13 +103,6 @@ def test_what_polywell_would_do_worse_or_otherwise_is_left(compiled, expression,
     assert reason in left_by(report)[op]
 
 
-def test_an_embedding_bag_that_is_trained_is_left(compiled):
-    function, given = function_of("return F.embedding_bag(i[None], x[0, 0])"), operands()
-    with polywell.torch.record() as report:
-        assert_close(with_gradient(compiled(function), *given), with_gradient(function, *given))
-    assert "PyTorch's gradient" in left_by(report)["_embedding_bag"]
-
-
 def test_multinomial_follows_its_weights_and_the_seed(compiled):
     sample = compiled(lambda weights: torch.multinomial(weights, 4000, replacement=True))
     weights = torch.tensor([1.0, 0, 3])

@@ -50,6 +50,7 @@ class Rule:
     promotes: bool = False  # Whether integer tensors may turn into floats.
     is_foreach: bool = False  # Whether it applies to each position of the lists.
     only_first_result: bool = False  # The others are private to PyTorch's gradient of the op.
+    sees_all_results: bool = False  # Whether it takes a list of those expected, not the first.
     # Parameters that are numbers although the schema has them as sizes, and the reverse.
     numbers: tuple[str, ...] = ()
     sizes: tuple[str, ...] = ()
@@ -75,10 +76,13 @@ class Rule:
     def _apply_once(self, wanted: list[Expected], operands: list[Any]) -> Any:
         if self.promotes:
             operands = dtypes.promote(operands, wanted[0].dtype)
-        result = self.lower(wanted[0], *operands)
+        result = self.lower(wanted if self.sees_all_results else wanted[0], *operands)
         if isinstance(result, Tensor):
             return dtypes.convert(result, wanted[0].dtype)
-        return [dtypes.convert(x, out.dtype) for x, out in zip(result, wanted, strict=True)]
+        # A gradient that is not asked for is None, and is not among those expected.
+        places = [k for k, x in enumerate(result) if x is not None]
+        given = {k: dtypes.convert(result[k], o.dtype) for k, o in zip(places, wanted, strict=True)}
+        return [given.get(k) for k in range(len(result))]
 
 
 RULES: dict[OpOverload, Rule] = {}

@@ -1,6 +1,7 @@
 """What each ATen op means in Polywell's ops. Importing a module adds its rules to RULES."""
 
 from polywell.torch.lowering import (  # noqa: F401
+    bags,
     factories,
     indexing,
     orders,
@@ -8,6 +9,7 @@ from polywell.torch.lowering import (  # noqa: F401
     pooling_gradients,
     reductions,
     scatters,
+    searches,
     views,
     windows,
 )

@@ -2,9 +2,11 @@
 
 from polywell.torch.lowering import (  # noqa: F401
     bags,
+    depthwise_gradients,
     factories,
     indexing,
     orders,
+    padding_gradients,
     pointwise,
     pooling_gradients,
     reductions,

@@ -85,10 +85,9 @@ def _has_no_windows(gradient: Any, x: Any) -> str | None:
     return "its gradient is empty" if is_known(gradient.numel() == 0) else None
 
 
-@rule(aten._adaptive_avg_pool2d_backward.default, objection=_has_no_windows)
-def _adaptive_avg_pool_backward(out: Expected, gradient: Tensor, x: Tensor) -> Tensor:
+def _adaptive_avg_pool_backward(axes: int, out: Expected, gradient: Tensor, x: Tensor) -> Tensor:
     gradient = dtypes.widen(gradient)
-    for axis in (-2, -1):
+    for axis in range(-axes, 0):
         extent, count = out.shape[axis], gradient.shape[axis]
         most = 1 if extent % count == 0 else (count + extent - 1) // extent + 1
         windows = _places(extent) * count // extent + ops.arange(most)
@@ -97,11 +96,19 @@ def _adaptive_avg_pool_backward(out: Expected, gradient: Tensor, x: Tensor) -> T
     return gradient
 
 
-@rule(aten.adaptive_max_pool2d_backward.default)
 def _adaptive_max_pool_backward(
-    out: Expected, gradient: Tensor, x: Tensor, winners: Tensor
+    axes: int, out: Expected, gradient: Tensor, x: Tensor, winners: Tensor
 ) -> Tensor:
     """This one scatters, as its windows are usually few and large."""
     zeros = ops.full(out.shape, 0, dtype=out.dtype)
-    base, index, source = (ops.flatten(each, -2) for each in (zeros, winners, gradient))
+    base, index, source = (ops.flatten(each, -axes) for each in (zeros, winners, gradient))
     return ops.reshape(ops.scatter_add(base, -1, index, source), out.shape)
+
+
+for _axes in (2, 3):
+    rule(getattr(aten, f"_adaptive_avg_pool{_axes}d_backward").default, objection=_has_no_windows)(
+        functools.partial(_adaptive_avg_pool_backward, _axes)
+    )
+    rule(getattr(aten, f"adaptive_max_pool{_axes}d_backward").default)(
+        functools.partial(_adaptive_max_pool_backward, _axes)
+    )

@@ -113,6 +113,24 @@ rule(aten.scatter_add.default)(_by_element("scatter_add", "src"))
 rule(aten.scatter_reduce.two)(_by_element("scatter_reduce", "src", "reduce", "include_self"))
 
 
+@rule(aten.index_reduce.default)
+def _index_reduce(
+    _: Expected, x: Tensor, dim: int, index: Tensor, source: Tensor, *how: Any
+) -> Tensor:
+    along = [size if k == dim % source.ndim else 1 for k, size in enumerate(source.shape)]
+    positions = ops.expand(ops.reshape(ops.cast(index, DType.i64), along), source.shape)
+    return ops.scatter_reduce(x, dim, positions, source, *how)
+
+
+@rule(aten.max_unpool2d.default, aten.max_unpool3d.default)
+def _max_unpool(
+    out: Expected, x: Tensor, winners: Tensor, size: list[Any], *ignored: Any
+) -> Tensor:
+    zeros = ops.full(out.shape, 0, dtype=out.dtype)
+    base, index, source = (ops.flatten(each, -len(size)) for each in (zeros, winners, x))
+    return ops.reshape(ops.scatter(base, -1, index, source), out.shape)
+
+
 def _is_one_per_row(x: Tensor, dim: int, index: Tensor) -> bool:
     return x.ndim == index.ndim > 0 and all(
         index.shape[k] == (1 if k == dim % x.ndim else x.shape[k]) for k in range(x.ndim)

@@ -29,6 +29,8 @@ rule(aten.new_full.default, kind="source")(_filled_with(2))
 @rule(aten.zeros.default, aten.zeros_like.default, aten.new_zeros.default, kind="source")
 @rule(aten.empty.memory_format, aten.empty_like.default, aten.new_empty.default, kind="source")
 @rule(aten.zero.default, aten.empty_permuted.default, kind="source")
+@rule(aten.empty_strided.default, aten.new_empty_strided.default, kind="source")
+@rule(aten._efficientzerotensor.default, kind="source")
 def _zeros(out: Expected, *ignored: Any) -> Tensor:
     return ops.full(out.shape, 0, dtype=out.dtype)
 
@@ -53,6 +55,31 @@ rule(aten.arange.start_step, kind="source")(lambda out, a, b, step, dtype: _aran
 rule(prims.iota.default, kind="source", numbers=("start", "step"))(
     lambda out, n, a, step, dtype: _arange(out, a, step)
 )
+
+
+def _evenly_spaced(out: Expected, start: Any, end: Any, working: DType) -> Tensor:
+    """Rounds where PyTorch does. Each half counts from its own end, which is thus exact."""
+    if (count := out.shape[0]) <= 1:
+        return ops.expand(ops.cast(start, working), out.shape)
+    start, end = (ops.cast(ops.cast(bound, out.dtype), working) for bound in (start, end))
+    places, step = ops.arange(count), (end - start) / ops.full([], count - 1, dtype=working)
+    is_early = places < count // 2
+    distance = ops.cast(ops.where(is_early, places, places - (count - 1)), working)
+    return ops.addcmul(ops.where(is_early, start, end), step, distance)
+
+
+def _linspace(out: Expected, start: Any, end: Any, *ignored: Any) -> Tensor:
+    fits_f32 = dtypes.is_float(out.dtype) and out.dtype != DType.f64
+    return _evenly_spaced(out, start, end, DType.f32 if fits_f32 else DType.f64)
+
+
+def _logspace(out: Expected, start: Any, end: Any, steps: Any, base: float, _: Any) -> Tensor:
+    return ops.pow(base, _evenly_spaced(out, start, end, DType.f64))
+
+
+for _op, _lower in ((aten.linspace, _linspace), (aten.logspace, _logspace)):
+    rule(_op.default, kind="source")(_lower)
+    rule(_op.Tensor_Tensor, _op.Tensor_Scalar, _op.Scalar_Tensor)(_lower)
 
 
 @rule(aten.eye.default, aten.eye.m, kind="source")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
+from torch._inductor import inductor_prims
 from torch._ops import OpOverload, OpOverloadPacket
 
 from polywell import _core, ops
@@ -55,6 +57,13 @@ same_as("gelu", aten.gelu.default)
 same_as("hardswish", aten.hardswish.default)
 same_as("bitwise_left_shift", aten.__lshift__.Tensor, aten.__lshift__.Scalar)
 same_as("bitwise_right_shift", aten.__rshift__.Tensor, aten.__rshift__.Scalar)
+# Dynamo writes `addcmul_` and its kin with this one.
+rule(inductor_prims.fma)(lambda _, a, b, c: ops.addcmul(c, a, b))
+
+
+@rule(aten.angle.default, promotes=True)
+def _angle(_: Expected, x: Tensor) -> Tensor:
+    return ops.where(ops.isnan(x), x, ops.where(x < 0, math.pi, ops.zeros_like(x)))
 
 
 @rule(aten.pow.Scalar, promotes=True)

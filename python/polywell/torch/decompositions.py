@@ -1,4 +1,4 @@
-"""The ATen ops that PyTorch's own decompositions bring down to those with a rule."""
+"""The ATen ops that are brought down to those with a rule, mostly by PyTorch's decompositions."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import torch
 from torch._ops import OpOverload
 
 from polywell.torch.lowering import KEYED
+from polywell.torch.lowering.eager_strides import WITH_EAGER_STRIDES
 from polywell.torch.rules import RULES, aten, prims
 
 _DECOMPOSED = """
@@ -35,13 +36,15 @@ _DECOMPOSED = """
     _unsafe_masked_index_put_accumulate upsample_linear1d upsample_bilinear2d upsample_trilinear3d
     upsample_nearest1d upsample_nearest2d upsample_nearest3d
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
+    block_diag _chunk_cat renorm affine_grid_generator softshrink_backward
+    _weight_norm_interface
 """.split()
 
 
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     named = {getattr(aten, name) for name in _DECOMPOSED if hasattr(aten, name)}
-    return {
+    theirs = {
         op: decompose
         for op, decompose in torch._decomp.decomposition_table.items()
         if isinstance(op, OpOverload)
@@ -49,6 +52,24 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         and op not in KEYED
         and (op.overloadpacket in named or _is_composite_pointwise(op))
     }
+    return theirs | _of_lists() | WITH_EAGER_STRIDES
+
+
+def _of_lists() -> dict[Any, Callable[..., Any]]:
+    def norms(tensors: list[torch.Tensor], order: Any = 2, dtype: Any = None) -> list[torch.Tensor]:
+        return [torch.linalg.vector_norm(x, order, dtype=dtype) for x in tensors]
+
+    def sums_of_powers(
+        tensors: list[torch.Tensor], order: Any = 2, dtype: Any = None
+    ) -> list[torch.Tensor]:
+        return [_sum_of_powers(x.to(dtype or x.dtype), order) for x in tensors]
+
+    named = {"_foreach_norm": norms, "_foreach_powsum": sums_of_powers}
+    return {getattr(aten, name).Scalar: each for name, each in named.items() if hasattr(aten, name)}
+
+
+def _sum_of_powers(x: torch.Tensor, order: Any) -> torch.Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32)).abs().pow(order).sum().to(x.dtype)
 
 
 def _is_composite_pointwise(op: OpOverload) -> bool:

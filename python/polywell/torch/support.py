@@ -24,6 +24,7 @@ _WRITES = (
     aten.slice_scatter.default,
     aten.select_scatter.default,
     aten.diagonal_scatter.default,
+    aten.as_strided_scatter.default,
     aten.copy_.default,
 )
 _LIBRARY_WORK = {

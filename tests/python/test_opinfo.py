@@ -23,13 +23,8 @@ from polywell.torch.rules import RULES, aten, bind
 OPS = {op.full_name: op for op in op_db}
 LINES = Path(__file__).with_name("opinfo.txt").read_text().splitlines()
 NAMES = [name for line in LINES for name in line.partition("#")[0].split()]
-# Those of them whose gradients need some op that stays with PyTorch, such as digamma.
-PARTLY_DIFFERENTIATED = """
-    addr lgamma mvlgamma.mvlgamma_p_1 mvlgamma.mvlgamma_p_3 mvlgamma.mvlgamma_p_5
-    nn.functional.embedding_bag nn.functional.instance_norm nn.functional.pad.circular
-    nn.functional.pad.reflect nn.functional.pad.replicate nn.functional.pad.replicate_negative
-    nn.functional.softshrink sgn
-""".split()
+# Those of them whose gradients need some op that stays with PyTorch, such as a product.
+PARTLY_DIFFERENTIATED = ["addr", "nn.functional.instance_norm", "nn.functional.pdist"]
 # Averages of integers stay with PyTorch.
 FLOATS_ONLY = [f"nn.functional.avg_pool{axes}d" for axes in (1, 2, 3)]
 

@@ -146,12 +146,12 @@ def test_manual_seed_governs_dropout_and_backward_sees_the_same_mask(compiled):
 
 def test_the_report_says_what_was_left_and_why(compiled):
     def function(x):
-        return (x + 1).median() * 2, x.to(torch.complex64)
+        return torch.special.airy_ai(x + 1) * 2, x.to(torch.complex64)
 
     x = torch.randn(9)
     with polywell.torch.record() as report:
         assert_close(compiled(function)(x), function(x))
-    assert "left: 1 median: Polywell has no such op" in str(report)
+    assert "left: 1 special_airy_ai: Polywell has no such op" in str(report)
     assert "left: 1 _to_copy: torch.complex64 is not supported" in str(report)
     assert report.coverage == 0.5
 

@@ -126,6 +126,6 @@ def _has_small_constants(expression: sympy.Expr) -> bool:
 
 def _fit(value: int, meets_floats: bool) -> int | float:
     """PyTorch also takes integers from 2^63 to 2^64, which wrap unless they meet floats."""
-    if isinstance(value, float) or value in _I64:
+    if value in _I64:
         return value
     return float(value) if meets_floats else value - 2**64

@@ -31,15 +31,6 @@ _SIZE_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "Max": max,
     "Min": min,
 }
-# Resizing takes sizes through floats. A Size cannot follow there, but Python can before a call.
-_FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "ToFloat": torch.sym_float,
-    "TruncToInt": math.trunc,
-    "FloorToInt": math.floor,
-    "CeilToInt": math.ceil,
-    "IntTrueDiv": operator.truediv,
-    "FloatTrueDiv": operator.truediv,
-}
 
 
 def value_of(node: Node) -> Any:
@@ -55,38 +46,31 @@ def is_symbolic_number(node: Node) -> bool:
 
 
 def expression_of(size: int | torch.SymInt) -> sympy.Expr:
-    return sympy.Integer(size) if isinstance(size, int) else size.node.expr
+    return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
 
 
-def can_evaluate(
-    expression: sympy.Expr, symbols: Mapping[sympy.Symbol, object], with_floats: bool = False
-) -> bool:
-    if expression.is_Integer or expression in symbols or (with_floats and expression.is_Float):
+def can_evaluate(expression: sympy.Expr, symbols: Mapping[sympy.Symbol, object]) -> bool:
+    if expression.is_Integer or expression in symbols:
         return True
     if expression.is_Pow and not (expression.exp.is_Integer and expression.exp > 0):
         return False
-    name = type(expression).__name__
-    return (name in _SIZE_FUNCTIONS or (with_floats and name in _FLOAT_FUNCTIONS)) and all(
-        can_evaluate(part, symbols, with_floats) for part in expression.args
+    return type(expression).__name__ in _SIZE_FUNCTIONS and all(
+        can_evaluate(part, symbols) for part in expression.args
     )
 
 
 def evaluate(
     expression: sympy.Expr,
     symbols: Mapping[sympy.Symbol, Any],
-    apply: Callable[[Callable[..., Any], tuple[Any, ...]], Any] = lambda f, pair: f(*pair),
+    apply: Callable[[Callable[..., Any], tuple[Any, Any]], Any] = lambda f, pair: f(*pair),
 ) -> Any:
     """With a graph's `call_function` as `apply`, and nodes for the symbols, it builds nodes."""
     if expression.is_Integer:
         return int(expression)
     if expression.is_Symbol:
         return symbols[expression]
-    if expression.is_Float:
-        return float(expression)
+    function = _SIZE_FUNCTIONS[type(expression).__name__]
     parts = [evaluate(part, symbols, apply) for part in expression.args]
-    if (name := type(expression).__name__) in _FLOAT_FUNCTIONS:
-        return apply(_FLOAT_FUNCTIONS[name], tuple(parts))
-    function = _SIZE_FUNCTIONS[name]
     return functools.reduce(lambda *pair: apply(function, pair), parts)
 
 

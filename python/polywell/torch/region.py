@@ -127,7 +127,7 @@ def _step_of(node: Node, integers: Integers) -> _Step:
     def stand_in(value: Any, is_operand: bool) -> Any:
         if isinstance(value, list | tuple):
             return [stand_in(item, is_operand) for item in value]
-        if isinstance(value, bool) or not isinstance(value, int | torch.SymInt | torch.SymFloat):
+        if isinstance(value, bool) or not isinstance(value, int | torch.SymInt):
             return value
         if is_operand:
             return integers.as_operand(value, meets_floats)

@@ -27,7 +27,6 @@ _WRITES = (
     aten.as_strided_scatter.default,
     aten.copy_.default,
 )
-_ARITHMETIC = (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor)
 _LIBRARY_WORK = {
     "a matrix product": ("mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "_scaled_mm"),
     CONVOLUTION: ("convolution", "convolution_backward"),
@@ -88,13 +87,10 @@ def operand_objection(
         return reason
 
     values = tree_leaves(map_arg((node.args, node.kwargs), value_of))
-    if any(isinstance(each, complex | torch.SymBool) for each in values):
-        return "an operand is a complex number, or a bool computed at run time"
-    if any(isinstance(each, torch.SymFloat) for each in values) and node.target not in _ARITHMETIC:
-        return "an operand is a float computed at run time"
+    if any(isinstance(each, complex | torch.SymFloat | torch.SymBool) for each in values):
+        return "an operand is a complex number, or a float or bool computed at run time"
     for size in [size for tensor in tensors for size in tensor.shape] + values:
-        is_symbolic = isinstance(size, torch.SymInt | torch.SymFloat)
-        if is_symbolic and not metadata.can_evaluate(size.node.expr, symbols, with_floats=True):
+        if isinstance(size, torch.SymInt) and not metadata.can_evaluate(size.node.expr, symbols):
             return "a size does not follow from the graph's arguments by integer arithmetic"
     is_dense = None not in map(metadata.memory_order, tensors_of(node))
     if not (is_view or is_dense or _is_only_written_elsewhere(node)):

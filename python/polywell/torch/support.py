@@ -29,6 +29,7 @@ _WRITES = (
     aten.slice_scatter.default,
     aten.select_scatter.default,
     aten.diagonal_scatter.default,
+    aten.as_strided_scatter.default,
     aten.copy_.default,
 )
 # By the names of ops, so that those of extensions count too, such as a mixture's grouped products.

@@ -1,14 +1,25 @@
 """What each ATen op means in Polywell's ops. Importing a module adds its rules to RULES."""
 
 from polywell.torch.lowering import (  # noqa: F401
+    bags,
+    depthwise_gradients,
+    distances,
     factories,
+    float_bits,
+    foreach,
     indexing,
     orders,
+    padding_gradients,
     pointwise,
     pooling_gradients,
     products,
+    ranks,
     reductions,
+    runs,
     scatters,
+    searches,
+    special,
+    strided,
     views,
     windows,
 )

@@ -39,15 +39,18 @@ std::vector<Tensor> quantized(Tensor w, const std::string& format) {
   w = unflatten(w, 1, {-1, kGroup});
   const Tensor extreme = gather(w, 2, argmax(abs(w), 2, pw::keepdim));
   const Tensor scales = cast(where(extreme == 0, 1, extreme / -8), pw::bf16);
-  const auto halves = chunk(cast(clamp(round(w / scales) + 8, 0, 15), pw::u8), 2, 2);
-  return {halves[0] | halves[1] << 4, scales};
+  const Tensor pairs =
+      unflatten(flatten(cast(clamp(round(w / scales) + 8, 0, 15), pw::u8), 1), 1, {-1, 2});
+  return {select(pairs, 2, 0) | select(pairs, 2, 1) << 4, scales};
 }
 
 Tensor dequantized(const std::vector<Tensor>& matrix, pw::DType dtype) {
   const Tensor& w = matrix[0];
   if (matrix.size() == 1) return cast(w, dtype);
   if (w.dtype() == pw::i8) return cast(w * matrix[1], dtype);
-  return flatten(cast((cast(pw::cat({w & 15, w >> 4}, 2), pw::f32) - 8) * matrix[1], dtype), 1);
+  const Tensor nibbles =
+      reshape(pw::stack({w & 15, w >> 4}, 2), {w.size(0), matrix[1].size(1), kGroup});
+  return flatten(cast((cast(nibbles, pw::f32) - 8) * matrix[1], dtype), 1);
 }
 
 std::vector<float> rotary_frequencies(const Json& config, int depth) {

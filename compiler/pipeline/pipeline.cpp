@@ -80,7 +80,7 @@ Program plan_program(const Graph& optimized, const Target& target, const Tuning&
   Program program{optimized};
   Graph& graph = program.graph;
   // Anchors may add copies, and the order of memory must know of them.
-  Anchors anchors = choose_anchors(graph, tuning);
+  Anchors anchors = choose_anchors(graph, target, tuning);
   const MemoryOrder order(graph);
   Partition partition = fuse(graph, anchors, order, target, tuning);
   // Ordering may add copies, and so comes before memory is assigned.

@@ -67,7 +67,8 @@ class Splitter {
                          ? 0
                          : kFarthest;
       for (const NodeId operand : node.operands) {
-        if (is_pointwise(node)) distance = std::min(distance, distances_[operand] + 1);
+        if (is_pointwise(node) && !repeats(node, graph[operand]))
+          distance = std::min(distance, distances_[operand] + 1);
       }
       distances_.push_back(distance);
     }
@@ -108,6 +109,11 @@ class Splitter {
   static bool is_pointwise(const Node& node) {
     return node.as<Map>() != nullptr ||
            (node.as<Reindex>() != nullptr && node.operands.size() == 1);
+  }
+
+  /// Halves of a broadcast would take the work before it along, and do that for each repeat.
+  bool repeats(const Node& node, const Node& operand) const {
+    return graph_.sizes.example(product(node.shape)) > graph_.sizes.example(product(operand.shape));
   }
 
   std::vector<Access> operands_of(const Access& access) const {

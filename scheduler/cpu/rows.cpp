@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "scheduler/cpu/costs.h"
 #include "scheduler/cpu/digits.h"
 #include "scheduler/cpu/strategies.h"
 
@@ -10,9 +11,8 @@ using namespace ir;
 
 bool is_costly(const LoopNest::Value& value) {
   const Map* map = value.as<Map>();
-  if (map == nullptr) return value.is<RandomBits>();
-  return info(map->op).is(kCostly) || map->op == ScalarOp::Exp || map->op == ScalarOp::Exp2 ||
-         map->op == ScalarOp::Sigmoid;
+  return map != nullptr ? is_costly_on_cpu(map->op)
+                        : value.is<RandomBits>() || value.is<Position>();
 }
 
 /// The last values that a sweep shares with an earlier one, where computing them again is costly.

@@ -7,6 +7,7 @@
 #include "passes/nest/access.h"
 #include "passes/nest/build.h"
 #include "scheduler/cost/code_size.h"
+#include "scheduler/cpu/costs.h"
 #include "scheduler/fusion/factors.h"
 #include "scheduler/fusion/in_place.h"
 
@@ -14,6 +15,7 @@ namespace polywell::scheduler {
 namespace {
 
 using namespace ir;
+using namespace cpu;
 
 std::vector<Expr> memory_strides(const Graph& graph, NodeId id) {
   const Input* input = graph[id].as<Input>();
@@ -99,12 +101,14 @@ struct Tree {
   int ops = 0;
   int nodes = 0;
   int code = 0;
+  bool is_costly = false;
   std::vector<NodeId> sources;
 };
 
 class AnchorChooser {
  public:
-  AnchorChooser(Graph& graph, const Tuning& tuning) : graph_(graph), tuning_(tuning) {}
+  AnchorChooser(Graph& graph, const Target& target, const Tuning& tuning)
+      : graph_(graph), tuning_(tuning), is_cpu_(target.is_cpu()) {}
 
   Anchors choose() {
     copy_call_operands(graph_);
@@ -189,8 +193,10 @@ class AnchorChooser {
       const NodeId operand = graph_[id].operands[0];
       const Shape& shape = graph_[operand].shape;
       const int64_t least =
-          std::max<int64_t>(kManyRepeats * example_elements(graph_, operand), kSmallElements);
-      if (!shape.empty() && shape.back() != 1 && example_elements(graph_, id) >= least) {
+          std::max<int64_t>(kManyRepeats * example_elements(graph_, operand), kSmallElementsOnCpu);
+      // Along a long last axis, a value that stays the same is computed once for all of it.
+      if (!shape.empty() && example_elements(graph_, id) >= least &&
+          (shape.back() != 1 || graph_.sizes.example(graph_[id].shape.back()) <= kShortRow)) {
         is_repeated_row_[operand] = true;
       }
     }
@@ -204,10 +210,15 @@ class AnchorChooser {
 
   Tree tree_of(const Node& node) const {
     Tree tree{.nodes = 1, .code = code_size(node)};
-    if (const Map* map = node.as<Map>()) tree.ops = info(map->op).is(kCostly) ? kOpsOfCostlyOp : 1;
+    if (const Map* map = node.as<Map>()) {
+      const bool is_costly = is_cpu_ ? is_costly_on_cpu(map->op) : info(map->op).is(kCostly);
+      tree.ops = is_costly ? kOpsOfCostlyOp : 1;
+    }
     if (node.as<Gather>() != nullptr) tree.ops = kOpsOfCostlyOp;
     if (node.as<Random>() != nullptr) tree.ops = kCheapOps + 1;
+    tree.is_costly = tree.ops >= kOpsOfCostlyOp;
     for (const NodeId operand : node.operands) {
+      tree.is_costly |= trees_[operand].is_costly;
       tree.ops += trees_[operand].ops;
       tree.nodes += trees_[operand].nodes;
       tree.code += trees_[operand].code;
@@ -241,8 +252,7 @@ class AnchorChooser {
         std::ssize(tree.sources) > tuning_.max_group_tensors / 3) {
       return true;
     }
-    if (tuning_.store_repeated_rows && is_sorted_[id] && tree.code > kMostCodeBeforeCpuSort)
-      return true;
+    if (is_cpu_ && is_sorted_[id] && tree.code > kMostCodeBeforeCpuSort) return true;
     if (draw(tuning_.seed, id, 100) < tuning_.random_cuts) return true;
     if (!tuning_.fuse) return ends_op_[id] && !tree.sources.empty() && tree.ops > 0;
     if (is_transparent(graph_, node)) return false;
@@ -258,6 +268,11 @@ class AnchorChooser {
       return true;
     }
     if (uses <= 1) return false;
+    // A CPU's cache takes a value and gives it back sooner than a function is computed again.
+    if (tuning_.store_repeated_rows && tree.ops >= kOpsOfCostlyOp && tree.is_costly &&
+        example_bytes(graph_, id) <= kSharedCacheBytes) {
+      return true;
+    }
     // Stored, it is written once and read for each use, in place of reading its sources again.
     // That has to be worth the launch that it may cost.
     return tree.ops > kCheapOps || tree.nodes > 2 * kCheapOps ||
@@ -324,6 +339,7 @@ class AnchorChooser {
 
   Graph& graph_;
   const Tuning& tuning_;
+  bool is_cpu_;
   Anchors anchors_;
   std::vector<Tree> trees_;
   std::vector<bool> ends_op_;
@@ -347,8 +363,8 @@ NodeId add_copy(Graph& graph, NodeId id) {
   return graph.add({Map{ScalarOp::Cast}, node.dtype, node.shape, {id}, node.origin, node.name});
 }
 
-Anchors choose_anchors(Graph& graph, const Tuning& tuning) {
-  return AnchorChooser(graph, tuning).choose();
+Anchors choose_anchors(Graph& graph, const Target& target, const Tuning& tuning) {
+  return AnchorChooser(graph, target, tuning).choose();
 }
 
 StridedView operand_view(const Graph& graph, const Callee& callee, NodeId operand) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ir/graph/graph.h"
+#include "ir/target.h"
 #include "scheduler/tuning.h"
 
 namespace polywell::scheduler {
@@ -37,7 +38,7 @@ struct Anchors {
 };
 
 /// Adds a copy wherever a value has to reach memory that it would not otherwise be in.
-Anchors choose_anchors(ir::Graph& graph, const Tuning& tuning);
+Anchors choose_anchors(ir::Graph& graph, const ir::Target& target, const Tuning& tuning);
 
 /// How a call receives an operand. The base is an input, or an anchor in row-major order.
 StridedView operand_view(const ir::Graph& graph, const ir::Callee& callee, ir::NodeId operand);

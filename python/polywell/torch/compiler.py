@@ -10,7 +10,7 @@ from torch._functorch.aot_autograd import SerializableAOTDispatchCompiler
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
-from polywell.torch import aliasing, cuda_graphs, draws
+from polywell.torch import aliasing, cuda_graphs, draws, short_attention
 from polywell.torch.caching import donate_nothing, using_cache
 from polywell.torch.decompositions import decompositions
 from polywell.torch.graph import CompiledGraph
@@ -64,11 +64,12 @@ def _aot_arguments(settings: Settings) -> dict[str, Any]:
 
         return SerializableAOTDispatchCompiler(CompiledGraph, compile_graph)
 
+    is_free = settings.chooses_products and not settings.simulates
     return {
         "fw_compiler": compiler("forward"),
         "bw_compiler": compiler("backward"),
         "inference_compiler": compiler("inference"),
-        "decompositions": decompositions(),
+        "decompositions": decompositions() | (short_attention.DECOMPOSITIONS if is_free else {}),
         "partition_fn": _part_forward_from_backward,
         "keep_inference_input_mutations": True,
     }

@@ -11,15 +11,19 @@ from typing import Any
 
 import torch
 from torch.fx import Node
+from torch.fx.node import map_arg
 
 from polywell import _core
 from polywell.torch.metadata import value_of
-from polywell.torch.rules import RULES
+from polywell.torch.rules import RULES, aten
 from polywell.torch.settings import Settings
 from polywell.torch.tensors import DTYPES
 
 # What a symbolic size may grow to, while the graph and this choice stay.
 _LARGE = 2**14
+FEW_ROWS_ON_CPU = 4
+_TINY_BATCH = 2**16  # In multiply-adds: about what PyTorch's call costs.
+_FEW_TAPS = 9
 
 
 def is_worth_taking(node: Node, settings: Settings) -> bool:
@@ -30,7 +34,13 @@ def is_worth_taking(node: Node, settings: Settings) -> bool:
     rows = a.shape[-2] if a.ndim > 1 else 1
     columns = b.shape[-2] if is_attention else b.shape[-1] if b.ndim > 1 else 1
     extents = [math.prod(a.shape[:-2]), rows, columns, a.shape[-1]]
-    if is_attention and settings.device_for(a.device).name != "cpu":
+    is_cpu = settings.device_for(a.device).name == "cpu"
+    if settings.chooses_products and is_cpu and (is_attention or a.ndim > 2):
+        # Small matrices stay in the cache, where PyTorch's kernels calculate faster.
+        shortest = min(map(_at_large, [rows] if is_attention else [rows, columns]))
+        if shortest > FEW_ROWS_ON_CPU:
+            return _at_large(math.prod(extents)) <= _TINY_BATCH
+    if settings.chooses_products and is_attention:
         # Nothing predicts PyTorch's own fused attention, so only few queries are a reason.
         extents[2:] = _LARGE, _LARGE
     around = (_is_prepared(left), _is_prepared(right)), _has_consumer(node)
@@ -38,6 +48,15 @@ def is_worth_taking(node: Node, settings: Settings) -> bool:
         _would_generate(a.dtype, tuple(map(estimate, extents)), *around, settings, a.device)
         for estimate in (_as_now, _at_large)
     )
+
+
+def is_worth_convolving(node: Node, settings: Settings) -> bool:
+    """Of a depthwise one. On a CPU, PyTorch's library is the faster along channels, and for many taps."""
+    first = int(node.target is aten.convolution_backward.default)
+    x, weight = map_arg(node.args[first : first + 2], value_of)
+    is_along_rows = _as_now(x.stride(-1)) == 1 or weight.ndim == 3
+    has_few_taps = _at_large(math.prod(weight.shape[2:])) <= _FEW_TAPS
+    return settings.device_for(x.device).name != "cpu" or (is_along_rows and has_few_taps)
 
 
 def _as_now(size: int | torch.SymInt) -> int:

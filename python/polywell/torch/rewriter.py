@@ -10,7 +10,8 @@ import sympy
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from polywell.torch import control_flow, draws, metadata
+from polywell.torch import control_flow, draws, metadata, shortcuts
+from polywell.torch.biases import split_off_biases
 from polywell.torch.metadata import op_name
 from polywell.torch.partition import Region, partition
 from polywell.torch.program import Formula, Program
@@ -32,8 +33,10 @@ def rewrite(
         draws.drop_dead_draws(graph)
     draws.mark_changes_of_key(graph)
     support = Support(graph, settings)
+    if settings.chooses_products and split_off_biases(graph, support):
+        support = Support(graph, settings)
     rewriter = _Rewriter(module, support, report, settings)
-    rewriter.add_arguments(graph, keys)
+    rewriter.add_arguments(graph, keys, is_subgraph)
     for step in partition(graph, support, report.kind):
         if isinstance(step, Region):
             rewriter.add_region(step)
@@ -54,8 +57,10 @@ class _Rewriter:
         self._attributes: dict[str, Any] = {}
         self._values: dict[Node, Any] = {}
         self._fused: set[Node] = set()
+        self._skipped: set[Node] = set()  # Views that were made as part of a later one.
+        self._as_traced: set[Node] = set()  # Tensors that are sure to have their traced strides.
 
-    def add_arguments(self, source: Graph, keys: list[Node]) -> None:
+    def add_arguments(self, source: Graph, keys: list[Node], is_subgraph: bool) -> None:
         call = self._graph.call_function
         # With the caller's list emptied, each saved activation is freed after its last use.
         arguments = self._graph.placeholder("arguments")
@@ -63,18 +68,26 @@ class _Rewriter:
         for k, node in enumerate(given):
             self._values[node] = call(operator.getitem, (arguments, k))
         self._graph.call_method("clear", (arguments,))
+        if not is_subgraph:  # Dynamo guards the user's own, but not what a graph saves.
+            is_backward = self._report.kind == "backward"
+            self._as_traced.update(x for x in given if not is_backward or "primals" in x.name)
         for node in filter(_is_plain_gradient, given):
             self._values[node] = call(materialized, (self._values[node],))
         for key in keys:
             self._values[key] = call(draws.draw_key, (metadata.value_of(key).device,))
 
     def add_node(self, node: Node) -> None:
-        self._values[node] = added = self._graph.node_copy(node, self._value)
+        operand = self._read_only if shortcuts.only_reads(node) else self._value
+        self._values[node] = added = self._graph.node_copy(node, operand)
         added.type = None
         if node.op == "get_attr":
             added.target = self._add_attribute(node)
         elif control_flow.only_calls_subgraphs(node):
             added.target = control_flow.function_for(node)
+        elif node.op == "call_function":
+            shortcuts.shorten(added)
+        if node.target in shortcuts.PRODUCTS:
+            self._as_traced.add(node)
 
     def add_region(self, region: Region) -> None:
         recipe = Recipe(region, self._support)
@@ -93,13 +106,15 @@ class _Rewriter:
         results = self._graph.call_module(name, tuple(arguments))
         for k, node in enumerate(region.outputs):
             self._values[node] = self._graph.call_function(operator.getitem, (results, k))
+            if metadata.memory_order(metadata.value_of(node)) is not None:
+                self._as_traced.add(node)
         for node in region.copies:
             self._values[node] = self._values[node.all_input_nodes[0]]
         for node, argument in region.held_by.items():
             self._values[node] = self._values[argument]
 
     def finish(self) -> Program:
-        for node in self._fused | set(self._values):
+        for node in self._fused | self._skipped | set(self._values):
             if node.op != "call_function" or node.target is operator.getitem:
                 continue
             if node in self._fused:
@@ -134,17 +149,28 @@ class _Rewriter:
                 if node.target is not operator.getitem:
                     self._report.left[op_name(node), reason] += 1
 
+    def _missing_views(self, node: Node) -> tuple[Node, list[Node]]:
+        """The nearest value that exists, and the views from there to the node."""
+        views = []
+        while node not in self._values:
+            assert self._support.kinds[node] == "view"
+            views.append(node)
+            node = node.all_input_nodes[0]
+        return node, views[::-1]
+
     def _value(self, node: Node) -> Node:
         """PyTorch makes a view from its base when it is first needed."""
-        missing = []
-        view = node
-        while view not in self._values:
-            assert self._support.kinds[view] == "view"
-            missing.append(view)
-            view = view.all_input_nodes[0]
-        for view in reversed(missing):
+        for view in self._missing_views(node)[1]:
             self.add_node(view)
         return self._values[node]
+
+    def _read_only(self, node: Node) -> Node:
+        base, views = self._missing_views(node)
+        if not views or base not in self._as_traced:
+            return self._value(node)
+        if made := shortcuts.reinterpreted(self._graph, self._values[base], base, node):
+            self._skipped.update(views)
+        return made or self._value(node)
 
     def _number(self, expression: sympy.Expr) -> Node:
         if expression.is_Symbol:

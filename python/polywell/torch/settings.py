@@ -55,6 +55,11 @@ class Settings:
         }
         return Settings(name, "device" in options, **fields)
 
+    @property
+    def chooses_products(self) -> bool:
+        """Whether speed alone decides who computes a product."""
+        return self.products == "fastest" and not self.batch_invariant
+
     def is_simulated(self, home: torch.device) -> bool:
         return self.simulates and home.type == "cpu"
 

@@ -71,10 +71,12 @@ class Support:
             refusal = operand_objection(node, self.symbols) if target in KEYED else None
             return refusal or why_no_rule(op_name(node))
         reason = self._rule_objection(node)
-        if rule.kind not in ("product", "attention"):
-            return reason
-        is_taken = not reason and products.is_worth_taking(node, self._settings)
-        return None if is_taken else why_no_rule(op_name(node))
+        if rule.kind in ("product", "attention"):
+            is_taken = not reason and products.is_worth_taking(node, self._settings)
+            return None if is_taken else why_no_rule(op_name(node))
+        if not reason and why_no_rule(op_name(node)) == CONVOLUTION:
+            return None if products.is_worth_convolving(node, self._settings) else CONVOLUTION
+        return reason
 
     def _rule_objection(self, node: Node) -> str | None:
         target: Any = node.target

@@ -115,7 +115,7 @@ TensorFiles::Entries TensorFiles::list_file(const std::string& path, bool may_be
       return entries;
     }
     if (format == FileFormat::Npz && list_npz == nullptr) {
-      fail("only the command reads .npz; save the tensors as .safetensors");
+      fail("this is a zip archive, as from torch.save or numpy.savez; save it as .safetensors");
     }
     for (auto& named : format == FileFormat::Npz ? list_npz(bytes) : list_safetensors(bytes)) {
       const std::string place = fmt::format("{}: tensor '{}'", path, named.first);

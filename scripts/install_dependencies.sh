@@ -58,7 +58,7 @@ install_cuda_wheels() {
 
 case "${1:-}" in
   build)
-    install_packages g++ cmake ninja-build ccache git python3 libfmt-dev libspdlog-dev \
+    install_packages g++ cmake ninja-build ccache git pkgconf python3 libfmt-dev libspdlog-dev \
       libxxhash-dev libcli11-dev nlohmann-json3-dev libgtest-dev libgmock-dev libbenchmark-dev \
       'llvm-19-dev|llvm-20-dev|llvm-18-dev|llvm-dev' zlib1g-dev libzstd-dev \
       'libopenblas0|libopenblas0-pthread|libopenblas0-openmp' libdlpack-dev libminizip-dev

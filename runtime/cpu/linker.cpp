@@ -63,7 +63,8 @@ class Linker {
     }
     require(mprotect(memory, size, PROT_READ | PROT_EXEC) == 0, "the system forbids running it");
     for (const Elf64_Sym& symbol : symbols_) {
-      if (name_of(symbol) == name_) code.entry = reinterpret_cast<CpuEntry>(address_of(symbol));
+      const bool is_entry = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && name_of(symbol) == name_;
+      if (is_entry) code.entry = reinterpret_cast<CpuEntry>(address_of(symbol));
     }
     require(code.entry != nullptr, "it has no function of that name");
     return code;

@@ -2,6 +2,7 @@
 
 #include "runtime/cuda/context.h"
 #include "runtime/memory.h"
+#include "runtime/plan/aliasing.h"
 #include "runtime/plan/call.h"
 
 namespace polywell {
@@ -56,6 +57,7 @@ class Replay::State {
       workspace_ = runtime::allocate(options_.workspace_bytes, device);
       options_.workspace = workspace_.get();
     }
+    check_aliasing(call, options_);
     if (device.kind == Device::Kind::Cpu) return;
     graph_ = capture(device, [&](const Stream& stream) {
       RunOptions recording = options_;
@@ -72,7 +74,7 @@ class Replay::State {
                 "launch a CUDA graph");
     } else {
       plan_.run(arguments_, outputs_, options_);
-      if (options_.random) ++options_.random->offset;  // As a captured call does.
+      if (options_.random) options_.random->offset += uint64_t{1} << 32;  // As in a captured call.
     }
   }
 

@@ -32,15 +32,13 @@ TRAINED = [
     "F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=x.shape)",
     "x.repeat_interleave(torch.cat([i, i[:1]]), dim=1, output_size=9)",
     "x.masked_scatter(x > 0, x * 2)",
-    "x.median(2)[0] + x.kthvalue(2, 2)[0]",
-    "torch.cdist(x[0], x[1], 3)",
 ]
 STRIDED = [
     "(x * 2).as_strided((3, 4), (2, 7), 5) + 1",
     "(x.mT * 2).as_strided((3, 4), (1, 1)) + 1",
     "(x * 2)[1].as_strided((2, 3), (7, 2), 125) + (x * 2)[1].as_strided((3,), (5,))",
-    "x.as_strided_scatter(x[0, 0, :3, :4], (3, 4), (2, 9), 5)",
-    "x.as_strided_scatter(x[0, 0, :3, :2], (3, 2), (2, 3), 1)",
+    "(x * 1).as_strided_scatter(x[0, 0, :3, :4], (3, 4), (2, 9), 5)",
+    "(x * 1).as_strided_scatter(x[0, 0, :3, :2], (3, 2), (2, 3), 1)",
 ]
 WITHOUT_GRADIENTS = [
     "(x.mT * 2).as_strided_scatter(x[0, 0, :3, :4], (3, 4), (2, 9), 5)",
@@ -96,6 +94,7 @@ def test_so_it_is_with_dynamic_shapes(compiled, expression):
     [
         ("(x * 2)[:, 1].as_strided((3,), (2,)) + 1", "as_strided", "not dense"),
         ("(x * 2)[0].as_strided((3,), (70,)) + 1", "as_strided", "outside its operand"),
+        ("x.as_strided((3,), (2,), 1) + 1", "as_strided", "storage offset"),
         (BAGS + "scale_grad_by_freq=True)", "_embedding_bag_backward", "frequency"),
     ],
 )

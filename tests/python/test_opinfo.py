@@ -24,7 +24,7 @@ OPS = {op.full_name: op for op in op_db}
 LINES = Path(__file__).with_name("opinfo.txt").read_text().splitlines()
 NAMES = [name for line in LINES for name in line.partition("#")[0].split()]
 # Those of them whose gradients need some op that stays with PyTorch, such as a product.
-PARTLY_DIFFERENTIATED = ["addr", "nn.functional.instance_norm", "nn.functional.pdist"]
+PARTLY_DIFFERENTIATED = ["addr", "cdist", "nn.functional.instance_norm", "nn.functional.pdist"]
 # Averages of integers stay with PyTorch.
 FLOATS_ONLY = [f"nn.functional.avg_pool{axes}d" for axes in (1, 2, 3)]
 

@@ -124,5 +124,18 @@ TEST(DLPack, RoundTripsEveryDTypeAndKeepsTheMemoryAlive) {
   managed->deleter(managed);
 }
 
+TEST(View, SlicesAndSelectsWithoutCopying) {
+  const Array x = ramp({3, 4});
+  EXPECT_EQ(floats(x.slice(1, 1, 4, 2)), (Floats{1, 3, 5, 7, 9, 11}));
+  EXPECT_EQ(floats(x.view().slice(-2, -2, -1)), (Floats{4, 5, 6, 7}));
+  EXPECT_EQ(floats(x.select(1, -1)), (Floats{3, 7, 11}));
+  EXPECT_EQ(to_string(x.slice(0, 3, 3)), "f32[0, 4]");
+  EXPECT_EQ(x.select(0, 0).select(0, 0).owner(), x.owner());
+  EXPECT_THAT(refusal([&] { x.slice(0, 1, 4); }), HasSubstr("[1, 4) is no range of axis 0"));
+  EXPECT_THAT(refusal([&] { x.slice(2, 0, 1); }), HasSubstr("has no axis 2"));
+  EXPECT_THAT(refusal([&] { x.slice(0, 0, 1, 0); }), HasSubstr("must be positive"));
+  EXPECT_THAT(refusal([&] { x.select(1, -5); }), HasSubstr("has no position -5"));
+}
+
 }  // namespace
 }  // namespace polywell::test

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include <algorithm>
 #include "tests/harness/harness.h"
 
 namespace polywell::test {
@@ -327,6 +328,34 @@ TEST(JointNorm, TakesFewLaunchesForManyTensors) {
     const Outcome small = check_text(clipped_step(12, stacks), {{{"H", 100}, {"K", 37}}, "sm_90"});
     EXPECT_LE(small.launches.size(), 3);
   }
+}
+
+/// How many of a plan's kernels compute the op.
+int64_t kernels_with(const std::string& op, const Explanation& plan) {
+  return std::ranges::count_if(plan.groups, [&](const Explanation::Group& group) {
+    return std::ranges::count(group.ops, op) > 0;
+  });
+}
+
+TEST(Fusion, ACpuComputesACostlyValueOnceForAShortRow) {
+  const Outcome outcome =
+      check_text("input x: f32[512, 1]\ninput w: f32[512, 16]\ny = softplus(x) * w\noutput y",
+                 {.arch = "cpu"});
+  ASSERT_EQ(outcome.groups.size(), 2);
+  EXPECT_THAT(outcome.groups[1].ops, testing::ElementsAre("mul"));
+}
+
+TEST(Fusion, HalvesOfAProductsBroadcastDoNotRepeatTheWorkBeforeIt) {
+  const Outcome outcome = check_text(R"(input x: f32[64, 8]
+input w: f32[8, 32]
+input a: f32[16]
+steps = unsqueeze(softplus(x @ w), 2) * a
+y = steps[0::2] * steps[1::2] + steps[0::2]
+output y)",
+                                     {.arch = "cpu"});
+  for (const Explanation::Group& group : outcome.groups) EXPECT_EQ(group.writes.size(), 1);
+  EXPECT_EQ(kernels_with("softplus", outcome), 1);
+  EXPECT_THAT(outcome.groups.back().ops, testing::Not(testing::Contains("softplus")));
 }
 
 }  // namespace

@@ -78,7 +78,8 @@ TEST_F(Command, ASavedPlanKeepsItsExamplesAndTheSizesThatNoInputShows) {
 }
 
 TEST_F(Command, ReleasedGraphFilesAndPlansStillRun) {
-  for (const std::string file : {"format_1.pw", "format_1.plan"}) {
+  for (const std::string file :
+       {"format_1.pw", "format_1.plan", "format_2.plan", "format_3.plan"}) {
     output_of("run '" + test::source_file("tests/released/" + file) +
               "' --device sim --size N=3 --output out");
     EXPECT_THAT(read("out/y.npy", "y").values(), testing::ElementsAre(156, 92, 28)) << file;
@@ -194,6 +195,25 @@ TEST_F(Command, MistakesGetAStatusAndACause) {
     EXPECT_THAT(finished.err, HasSubstr(cause)) << words;
     EXPECT_EQ(finished.out, "") << words;
   }
+}
+
+TEST_F(Command, SeveralArchitecturesAndSizesMakeOneBundle) {
+  const Parsed report = json_of(
+      "compile scale.pw --arch sm_80 --arch sm_90,cpu --size N=1 --size N=4,8 -o scale.plan");
+  EXPECT_THAT(report["plans"].size(), testing::AllOf(testing::Ge(6), testing::Le(9)));
+  for (const char* flags : {"--device cpu --size N=1", "--device sim --arch sm_86 --size N=12",
+                            "--device sim --size N=1"}) {
+    const Parsed run = json_of(std::string("run scale.plan --check ") + flags);
+    EXPECT_EQ(run["results"][1]["check"]["passed"], true) << flags;
+  }
+  EXPECT_EQ(json_of("explain scale.plan --arch sm_89 --size N=8")["target"], "sm_80");
+}
+
+TEST_F(Command, ABundleCannotGoBySizesThatNoInputShows) {
+  write("steps.pw", "size K = 2\ninput x: f32[2]\ny = x + K\noutput y\n");
+  const Finished finished = invoke("compile steps.pw --arch sm_90 --size K=2,3 -o steps.plan");
+  EXPECT_EQ(finished.status, 1);
+  EXPECT_THAT(finished.err, HasSubstr("do not show the size K"));
 }
 
 }  // namespace

@@ -8,9 +8,11 @@
 #include <filesystem>
 
 #include "formats/npy.h"
+#include "polywell/checkpoint.h"
 #include "polywell/error.h"
 #include "support/files.h"
 #include "tests/harness/harness.h"
+#include "tools/execution.h"
 #include "tools/npz.h"
 
 namespace polywell::tools {
@@ -108,8 +110,20 @@ TEST(TensorFiles, OtherFilesAreRefusedAsWhatTheyAre) {
   };
   for (const auto& each : cases) {
     replace_file(path, each.first);
-    EXPECT_THAT([&] { TensorFiles{path}; }, fails_with(each.second));
+    EXPECT_THAT([&] { TensorFiles(path, list_npz); }, fails_with(each.second));
   }
+}
+
+TEST(Checkpoint, ReadsShardsOntoADeviceAndLeavesNpzToTheCommand) {
+  const std::string folder = "tests/tools/files/sharded";
+  const Checkpoint checkpoint(folder);
+  ASSERT_TRUE(checkpoint.contains("wte.weight"));
+  const Array weight = checkpoint.read("wte.weight", Device::simulator());
+  const HostTensor expected = TensorFiles(folder).read("wte.weight");
+  EXPECT_EQ(weight.device(), Device::simulator());
+  EXPECT_EQ(bytes_of(download(weight)), bytes_of(expected));
+  EXPECT_THAT([&] { checkpoint.read("wte.weihgt"); }, fails_with("'wte.weight'"));
+  EXPECT_THAT([] { Checkpoint{"tests/tools/files/stored.npz"}; }, fails_with("zip archive"));
 }
 
 }  // namespace

@@ -51,12 +51,15 @@ def is_worth_taking(node: Node, settings: Settings) -> bool:
 
 
 def is_worth_convolving(node: Node, settings: Settings) -> bool:
-    """Of a depthwise one. On a CPU, PyTorch's library is the faster along channels, and for many taps."""
+    """Of a depthwise one. On a CPU, only few taps along rows beat PyTorch's library."""
     first = int(node.target is aten.convolution_backward.default)
     x, weight = map_arg(node.args[first : first + 2], value_of)
     is_along_rows = _as_now(x.stride(-1)) == 1 or weight.ndim == 3
+    strides: Any = node.args[first + 3]
+    is_dense_gradient = not first or set(strides) == {1}
     has_few_taps = _at_large(math.prod(weight.shape[2:])) <= _FEW_TAPS
-    return settings.device_for(x.device).name != "cpu" or (is_along_rows and has_few_taps)
+    is_cpu = settings.device_for(x.device).name == "cpu"
+    return not is_cpu or (is_along_rows and has_few_taps and is_dense_gradient)
 
 
 def _as_now(size: int | torch.SymInt) -> int:

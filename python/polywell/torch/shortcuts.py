@@ -30,7 +30,7 @@ def only_reads(node: Node) -> bool:
 
 
 def reinterpreted(graph: Graph, memory: Node, base: Node, view: Node) -> Node | None:
-    """A chain of views in one step, if its layout is constant. `memory` has the strides of `base`."""
+    """A chain of views in one step, if its layout is constant. `memory` is the base's value."""
     whole, part = value_of(base), value_of(view)
     if not isinstance(part, torch.Tensor) or part.dtype != whole.dtype:
         return None

@@ -85,9 +85,24 @@ class Support:
             return reason
         if rule.only_first_result and any(part.args[1] != 0 for part in node.users):
             return "PyTorch's gradient needs what its own kernel records"
+        if _names_offset_in_argument(node, self.kinds):
+            return "nothing guards the storage offset of an argument"
         if rule.objection is None:
             return None
         return rule.objection(*bind(target, *map_arg((node.args, node.kwargs), value_of)))
+
+
+def _names_offset_in_argument(node: Node, kinds: dict[Node, str]) -> bool:
+    target: Any = node.target
+    if (
+        not op_name(node).startswith("as_strided")
+        or bind(target, node.args, node.kwargs)[-1] is None
+    ):
+        return False
+    base = node.all_input_nodes[0]
+    while kinds.get(base) == "view":
+        base = base.all_input_nodes[0]
+    return base.op == "placeholder"
 
 
 def does_work(node: Node) -> bool:

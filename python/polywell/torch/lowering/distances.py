@@ -23,29 +23,9 @@ def _length(differences: Tensor, p: float) -> Tensor:
     return ops.amax(sizes, -1) if p == math.inf else ops.sum(sizes**p, -1) ** (1 / p)
 
 
-def _first_gradient(gradient: Tensor, differences: Tensor, p: float, lengths: Tensor) -> Tensor:
-    """That of the first row of each pair, summed over the second."""
-    gradient, lengths = (ops.unsqueeze(dtypes.widen(each), -1) for each in (gradient, lengths))
-    sizes = abs(differences)
-    if p == math.inf:
-        slopes = sizes == lengths
-    elif p in (0, 1):
-        slopes = ops.full_like(sizes, p)
-    else:
-        slopes = ops.where((sizes == 0) | (lengths == 0), 0, (sizes / lengths) ** (p - 1))
-    return ops.sum(gradient * ops.sign(differences) * slopes, -2)
-
-
 @rule(aten._cdist_forward.default, kind="reduction")
 def _cdist(_: Expected, a: Tensor, b: Tensor, p: float, mode: Any) -> Tensor:
     return _length(_differences(a, b), p)
-
-
-@rule(aten._cdist_backward.default, kind="reduction")
-def _cdist_backward(
-    out: Expected, gradient: Tensor, a: Tensor, b: Tensor, p: float, lengths: Tensor
-) -> Tensor:
-    return ops.reshape(_first_gradient(gradient, _differences(a, b), p, lengths), out.shape)
 
 
 @rule(aten._pdist_forward.default, kind="reduction")

@@ -1,10 +1,11 @@
-"""Medians, the k-th value and the mode. Along an axis, each is picked from a stable sort."""
+"""The median of a whole tensor. It needs no index, and counting digits finds it faster than a sort.
+
+Along an axis, PyTorch's selection is the faster.
+"""
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 from torch.fx.experimental.symbolic_shapes import statically_known_true as is_known
@@ -14,52 +15,6 @@ from polywell._core import DType
 from polywell._tensor import Tensor
 from polywell.torch import dtypes
 from polywell.torch.rules import Expected, aten, rule
-
-# Given sorted rows: the place of the wanted element in each, along an axis of size 1.
-_Choice = Callable[[Tensor], Tensor]
-
-
-def _count_of_numbers(rows: Tensor) -> Tensor:
-    """NaN comes last in a sorted row."""
-    return ops.sum(~ops.isnan(rows), -1, keepdim=True)
-
-
-def _middle_or_first_nan(rows: Tensor) -> Tensor:
-    count = _count_of_numbers(rows)
-    return ops.where(count < rows.shape[-1], count, (count - 1) // 2)
-
-
-def _middle_of_numbers(rows: Tensor) -> Tensor:
-    count = _count_of_numbers(rows)
-    return (ops.where(count == 0, rows.shape[-1], count) - 1) // 2
-
-
-def _end_of_longest_run(rows: Tensor) -> Tensor:
-    places = ops.arange(rows.shape[-1])
-    starts, _ = ops.cummax(ops.where(rows != ops.roll(rows, 1, -1), places, 0), -1)
-    return ops.argmax(places - starts, -1, keepdim=True)
-
-
-def _pick(choose: _Choice, out: Expected, x: Tensor, dim: int, *ignored: Any) -> list[Tensor]:
-    rows = ops.unsqueeze(x, 0) if x.ndim == 0 else x
-    axes = list(range(rows.ndim))
-    axes.append(axes.pop(dim))
-    values, indices = ops.sort(ops.permute(rows, axes))
-    place = choose(values)
-    return [ops.reshape(ops.gather(each, -1, place), out.shape) for each in (values, indices)]
-
-
-rule(aten.median.dim, kind="reduction")(functools.partial(_pick, _middle_or_first_nan))
-rule(aten.nanmedian.dim, kind="reduction")(functools.partial(_pick, _middle_of_numbers))
-rule(aten.mode.default, kind="reduction")(functools.partial(_pick, _end_of_longest_run))
-
-
-@rule(aten.kthvalue.default, kind="reduction")
-def _kthvalue(out: Expected, x: Tensor, k: Any, dim: int, keepdim: bool) -> list[Tensor]:
-    return _pick(lambda rows: ops.full([*rows.shape[:-1], 1], k - 1), out, x, dim)
-
-
-# The median of a whole tensor needs no index, and counting digits finds it faster than a sort.
 
 _DIGIT_BITS = 11
 

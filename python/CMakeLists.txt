@@ -5,7 +5,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # nanobind has the stable ABI from Python 3.12 on, and builds for one version before that.
-nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE
                     arrays.cpp call.cpp interpreter.cpp regions.cpp running.cpp synchronizing.cpp
                     tracing.cpp)
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR})

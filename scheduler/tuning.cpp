@@ -66,6 +66,7 @@ Tuning tuning_for(const Options& options, bool is_cpu) {
   if (is_cpu) {
     tuning.sorted_row = kSortedRowOnCpu;
     tuning.probes = 1;
+    tuning.compared_pairs = 1 << 16;
   }
   if (options.seed) randomize(tuning, *options.seed);
   tuning.store_repeated_rows = is_cpu && !options.batch_invariant;

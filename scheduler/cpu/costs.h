@@ -18,7 +18,8 @@ inline constexpr int64_t kSharedCacheBytes = 8 << 20;
 
 inline bool is_costly_on_cpu(ir::ScalarOp op) {
   using enum ir::ScalarOp;
-  return info(op).is(ir::kCostly) || op == Exp || op == Exp2 || op == Sigmoid;
+  return info(op).is(ir::kCostly) || op == Exp || op == Exp2 || op == Sigmoid || op == Sqrt ||
+         op == Rsqrt;
 }
 
 }  // namespace polywell::scheduler::cpu

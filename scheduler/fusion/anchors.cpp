@@ -101,7 +101,7 @@ struct Tree {
   int ops = 0;
   int nodes = 0;
   int code = 0;
-  bool is_costly = false;
+  bool is_costly = false;  ///< On a CPU, and for each element.
   std::vector<NodeId> sources;
 };
 
@@ -183,7 +183,7 @@ class AnchorChooser {
   }
 
   /// A value that varies along its last axis is computed anew in each lane that a view repeats it
-  /// in.
+  /// in. One that does not is scalar code, once for each row.
   void mark_repeated_rows() {
     is_repeated_row_.resize(graph_.size());
     for (NodeId id = 0; id < graph_.size(); ++id) {
@@ -194,11 +194,10 @@ class AnchorChooser {
       const Shape& shape = graph_[operand].shape;
       const int64_t least =
           std::max<int64_t>(kManyRepeats * example_elements(graph_, operand), kSmallElementsOnCpu);
+      if (shape.empty() || example_elements(graph_, id) < least) continue;
       // Along a long last axis, a value that stays the same is computed once for all of it.
-      if (!shape.empty() && example_elements(graph_, id) >= least &&
-          (shape.back() != 1 || graph_.sizes.example(graph_[id].shape.back()) <= kShortRow)) {
-        is_repeated_row_[operand] = true;
-      }
+      const int64_t row = graph_.sizes.example(graph_[id].shape.back());
+      if (shape.back() != 1 || (row > 1 && row <= kShortRow)) is_repeated_row_[operand] = true;
     }
   }
 
@@ -208,17 +207,17 @@ class AnchorChooser {
     return bytes;
   }
 
-  Tree tree_of(const Node& node) const {
+  Tree tree_of(NodeId id) const {
+    const Node& node = graph_[id];
     Tree tree{.nodes = 1, .code = code_size(node)};
-    if (const Map* map = node.as<Map>()) {
-      const bool is_costly = is_cpu_ ? is_costly_on_cpu(map->op) : info(map->op).is(kCostly);
-      tree.ops = is_costly ? kOpsOfCostlyOp : 1;
-    }
+    const Map* map = node.as<Map>();
+    if (map != nullptr) tree.ops = info(map->op).is(kCostly) ? kOpsOfCostlyOp : 1;
     if (node.as<Gather>() != nullptr) tree.ops = kOpsOfCostlyOp;
     if (node.as<Random>() != nullptr) tree.ops = kCheapOps + 1;
-    tree.is_costly = tree.ops >= kOpsOfCostlyOp;
+    tree.is_costly = tree.ops >= kOpsOfCostlyOp || (map != nullptr && is_costly_on_cpu(map->op));
     for (const NodeId operand : node.operands) {
-      tree.is_costly |= trees_[operand].is_costly;
+      tree.is_costly |= trees_[operand].is_costly &&
+                        example_elements(graph_, operand) >= example_elements(graph_, id);
       tree.ops += trees_[operand].ops;
       tree.nodes += trees_[operand].nodes;
       tree.code += trees_[operand].code;
@@ -258,7 +257,8 @@ class AnchorChooser {
     if (is_transparent(graph_, node)) return false;
     if (factors_.is_on_chip[id]) return false;
     if (rounds_a_product(id, tree)) return true;
-    if (tuning_.store_repeated_rows && is_repeated_row_[id] && tree.ops >= kOpsOfCostlyOp) {
+    if (tuning_.store_repeated_rows && is_repeated_row_[id] &&
+        (tree.is_costly || tree.ops >= kOpsOfCostlyOp)) {
       return true;
     }
     // A factor is computed anew for each tile of the other one.
@@ -269,7 +269,8 @@ class AnchorChooser {
     }
     if (uses <= 1) return false;
     // A CPU's cache takes a value and gives it back sooner than a function is computed again.
-    if (tuning_.store_repeated_rows && tree.ops >= kOpsOfCostlyOp && tree.is_costly &&
+    if (tuning_.store_repeated_rows && tree.is_costly && !node.shape.empty() &&
+        node.shape.back() != 1 && example_elements(graph_, id) >= kSmallElementsOnCpu &&
         example_bytes(graph_, id) <= kSharedCacheBytes) {
       return true;
     }
@@ -286,7 +287,7 @@ class AnchorChooser {
       trees_.emplace_back();
       return;
     }
-    Tree tree = tree_of(node);
+    Tree tree = tree_of(id);
     const bool is_input = node.as<Input>() != nullptr;
     anchors_.is_anchor[id] = !is_input && should_anchor(id, tree, uses);
     trees_.push_back(is_input || anchors_.is_anchor[id] ? Tree{.code = kLoadCode, .sources = {id}}

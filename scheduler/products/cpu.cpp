@@ -63,8 +63,11 @@ void plan_tasks(Tiling& tiling) {
     return tiling.over_grid(Role::Columns);
   }
   tiling.over_grid(Role::Rows);
-  tiling.add_digit(Role::Columns, Serial, kTilesInTask);
-  tiling.add_digit(Role::Columns, Grid, ir::ceil_div(tiling.tiles(Role::Columns), kTilesInTask));
+  const Expr tiles = tiling.tiles(Role::Columns);
+  const bool has_few_columns =
+      tiling.draft.sizes.prefer_at_most(tiles, kTilesInTask, "a product has few columns");
+  tiling.add_digit(Role::Columns, Serial, has_few_columns ? tiles : kTilesInTask);
+  tiling.add_digit(Role::Columns, Grid, ir::ceil_div(tiles, kTilesInTask));
 }
 
 /// A second launch merges the tasks' shares of the reductions across columns.

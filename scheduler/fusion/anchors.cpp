@@ -238,6 +238,15 @@ class AnchorChooser {
     });
   }
 
+  /// Its kernel can then store this in place of the product. Otherwise each layer of a model would
+  /// add up all the earlier layers' results again.
+  bool is_only_use_of_a_product(NodeId id, const Tree& tree) const {
+    return std::ranges::any_of(tree.sources, [&](NodeId source) {
+      return is_lone_product_[source] &&
+             example_elements(graph_, source) == example_elements(graph_, id);
+    });
+  }
+
   bool should_anchor(NodeId id, const Tree& tree, int uses) const {
     const Node& node = graph_[id];
     if (passes::iterated_node(graph_, id) != id || node.as<External>() != nullptr ||
@@ -268,6 +277,7 @@ class AnchorChooser {
       return true;
     }
     if (uses <= 1) return false;
+    if (is_only_use_of_a_product(id, tree)) return true;
     // A CPU's cache takes a value and gives it back sooner than a function is computed again.
     if (tuning_.store_repeated_rows && tree.is_costly && !node.shape.empty() &&
         node.shape.back() != 1 && example_elements(graph_, id) >= kSmallElementsOnCpu &&
@@ -283,6 +293,7 @@ class AnchorChooser {
 
   void visit(NodeId id, int uses) {
     const Node& node = graph_[id];
+    is_lone_product_.push_back(false);
     if (anchors_.is_host[id]) {
       trees_.emplace_back();
       return;
@@ -290,6 +301,9 @@ class AnchorChooser {
     Tree tree = tree_of(id);
     const bool is_input = node.as<Input>() != nullptr;
     anchors_.is_anchor[id] = !is_input && should_anchor(id, tree, uses);
+    const Reduce* sum = node.as<Reduce>();
+    is_lone_product_[id] =
+        uses == 1 && (sum != nullptr ? sum->is_product : rounds_a_product(id, tree));
     trees_.push_back(is_input || anchors_.is_anchor[id] ? Tree{.code = kLoadCode, .sources = {id}}
                                                         : std::move(tree));
   }
@@ -347,6 +361,7 @@ class AnchorChooser {
   std::vector<bool> is_repeated_row_;
   std::vector<bool> is_gathered_view_;
   std::vector<bool> is_sorted_;
+  std::vector<bool> is_lone_product_;  ///< A product, or its rounding, with one use.
   Factors factors_;
 };
 

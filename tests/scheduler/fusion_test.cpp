@@ -358,5 +358,16 @@ output y)",
   EXPECT_THAT(outcome.groups.back().ops, testing::Not(testing::Contains("softplus")));
 }
 
+TEST(Fusion, AProductStoresTheResidualSumAndNotItsOwnResult) {
+  std::string text = "input x0: bf16[1, 256]\ninput w: bf16[256, 256]\noutput x8\n";
+  for (int k = 0; k < 8; ++k) {
+    text += fmt::format("x{} = x{} + linear(rms_norm(x{}, [256]), w)\n", k + 1, k, k);
+  }
+  const Explanation plan = explain_text(text, kH100);
+  EXPECT_EQ(plan.launches.size(), 8);
+  // The weights, the sum so far, and its norm.
+  for (const Explanation::Group& group : plan.groups) EXPECT_LE(group.reads.size(), 3);
+}
+
 }  // namespace
 }  // namespace polywell::test

@@ -61,7 +61,6 @@ nb::object call_op(std::string_view op, const nb::list& arguments, const nb::dic
   return from_value(call(op, values, named, {file, line}));
 }
 
-/// Its length in the call being traced, without tying the plan to that.
 int64_t example_of(const Size& size) {
   return size.is_symbolic() ? frontend::example(frontend::Trace::expr_of(size)) : size.value();
 }
@@ -74,7 +73,9 @@ void bind_size(nb::module_& module) {
       .def("__int__", &Size::value)
       .def("__index__", &Size::value)
       .def("__bool__", [](const Size& a) { return a != 0; })
-      .def_prop_ro("_example", example_of)
+      .def_prop_ro(
+          "example", example_of,
+          "Its length in the call being traced, for messages. It ties the plan to nothing.")
       .def(-nb::self)
       .def(nb::self == nb::self, nb::sig("def __eq__(self, other: object, /) -> bool"))
       .def(nb::self != nb::self, nb::sig("def __ne__(self, other: object, /) -> bool"));

@@ -17,7 +17,7 @@ def tensor_repr(handle: _core.Tensor) -> str:
 
 def _length_of(size: _core.Size) -> str:
     try:
-        return str(size._example)
+        return str(size.example)
     except _core.Error:
         return "of another trace"
 

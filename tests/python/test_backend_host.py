@@ -56,6 +56,22 @@ def test_a_warm_start_takes_both_graphs_from_the_cache(cache_hits, dynamic):
     assert runs[0][1] == runs[1][1]
 
 
+@pytest.mark.parametrize("trains", [False, True])
+def test_a_cached_graph_keeps_its_side_effects(cache_hits, trains):
+    def function(x):
+        return torch.linalg.cholesky(x * 2).sum()
+
+    x = torch.eye(3, requires_grad=trains)
+    for _ in range(2):
+        ours = restarted(function)
+        assert_close(ours(x), function(x))
+        if trains:
+            assert_close(torch.autograd.grad(ours(x), x), torch.autograd.grad(function(x), x))
+        with pytest.raises(torch.linalg.LinAlgError):
+            ours((-x).detach().requires_grad_(trains))
+    assert cache_hits() == 1
+
+
 def test_other_options_do_not_share_an_entry(cache_hits):
     is_on_cpu = []
     for options in (None, {"device": "sim"}, None):

@@ -117,6 +117,24 @@ def test_a_compiled_block_and_its_gradients_match_eager():
     assert report.graphs and all(graph.regions for graph in report.graphs)
 
 
+@pytest.mark.parametrize("mode", ["reduce-overhead", "max-autotune"])
+def test_a_mode_replays_training_steps(mode):
+    model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.GELU(), torch.nn.LayerNorm(64))
+    ours = torch.compile(model.cuda(), backend="polywell", mode=mode)
+    for _ in range(4):  # To warm up, to record, and then to replay.
+        x = torch.randn(8, 64, device="cuda")
+        gradients = [torch.autograd.grad(f(x)[:, 0].sum(), model[0].weight) for f in (model, ours)]
+        assert_close(*gradients, atol=1e-4, rtol=1e-4)
+    assert torch._inductor.cudagraph_trees.get_manager(0, create_if_none_exists=False).roots
+
+
+def test_a_cpu_scalar_joins_a_region():
+    x, step = torch.randn(99, device="cuda"), torch.tensor(3.0)
+    with polywell.torch.record() as report:
+        assert_close(compiled(lambda x, step: x / (1 - 0.9**step))(x, step), x / (1 - 0.9**step))
+    assert not report.graphs[0].left
+
+
 def test_compiled_adamw_matches_eager():
     def stepped(wrap):
         parameters = [torch.ones(size, device="cuda", requires_grad=True) for size in (5, 300)]

@@ -20,7 +20,7 @@ def _never_traced(_: list[_core.Tensor]) -> list[_core.Tensor]:
     raise AssertionError("a backward fusion has its graph already")
 
 
-class FusionNode(torch.autograd.Function):
+class FusionNode(torch.autograd.Function):  # type: ignore[misc]
     """`apply(prepare, *arguments)` gives the fusion's outputs."""
 
     @staticmethod
@@ -49,7 +49,7 @@ class FusionNode(torch.autograd.Function):
         return tuple(outputs)
 
     @staticmethod
-    @once_differentiable
+    @once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         saved = zip(ctx.saved_tensors, ctx.others, strict=True)
         arguments = [other if tensor is None else tensor for tensor, other in saved]

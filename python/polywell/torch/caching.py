@@ -28,6 +28,7 @@ def using_cache(module: GraphModule, examples: list[Any], settings: Settings) ->
     tag = f"{torch.compiler.config.cache_key_tag} {hashlib.sha256(facts.encode()).hexdigest()}"
     # An entry is stored once both graphs exist, which has to happen under these settings.
     stores = {"bundled_autograd_cache": True, "force_non_lazy_backward_lowering": True}
+    stores["unlift_effect_tokens"] = True  # A graph from the cache is not given any.
     # `donate_nothing` does not reach the metadata of a graph on subclasses, such as DTensor.
     if torch.is_grad_enabled() and any(map(is_traceable_wrapper_subclass, examples)):
         stores = {}

@@ -68,8 +68,8 @@ class _Rewriter:
         for k, node in enumerate(given):
             self._values[node] = call(operator.getitem, (arguments, k))
         self._graph.call_method("clear", (arguments,))
-        if not is_subgraph:  # Dynamo guards the user's own, but not what a graph saves.
-            is_backward = self._report.kind == "backward"
+        if not is_subgraph and shortcuts.are_arguments_guarded():
+            is_backward = self._report.kind == "backward"  # What forward saves has no guard.
             self._as_traced.update(x for x in given if not is_backward or "primals" in x.name)
         for node in filter(_is_plain_gradient, given):
             self._values[node] = call(materialized, (self._values[node],))

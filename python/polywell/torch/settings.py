@@ -48,7 +48,7 @@ class Settings:
         if mode and mode not in modes:
             raise _core.Error(f"unknown mode {mode!r}; torch.compile has {list(modes)}")
         given = (modes[mode] if mode else {}) | options
-        fields = {
+        fields: dict[str, Any] = {
             name: (str if name in ("arch", "products") else bool)(given[option])
             for option, name in _OPTIONS.items()
             if name and option in given

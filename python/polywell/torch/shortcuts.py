@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-from torch._C._dynamo.guards import _reinterpret_tensor
+from torch._guards import TracingContext
 from torch.fx import Graph, Node
 
 from polywell.torch.metadata import value_of
 from polywell.torch.rules import aten
+from polywell.torch.tensors import guards
 
 # Their results are row-major, whatever their operands.
 PRODUCTS = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm, aten.bmm.default: torch.bmm}
@@ -21,6 +22,12 @@ def shorten(call: Node) -> None:
         call.op, call.target = "call_method", _METHODS[call.target]
     elif call.target in PRODUCTS:
         call.target = PRODUCTS[call.target]
+
+
+def are_arguments_guarded() -> bool:
+    """By Dynamo, unless DistributedDataParallel has cut its graph into several."""
+    context = TracingContext.try_get()
+    return bool(context and context.guards_context.dynamo_guards and not context.fakify_first_call)
 
 
 def only_reads(node: Node) -> bool:
@@ -39,4 +46,4 @@ def reinterpreted(graph: Graph, memory: Node, base: Node, view: Node) -> Node | 
     if not all(isinstance(each, int) for each in numbers):
         return None
     layout = tuple(part.shape), part.stride(), offsets[0] - offsets[1]
-    return graph.call_function(_reinterpret_tensor, (memory, *layout))
+    return graph.call_function(guards._reinterpret_tensor, (memory, *layout))

@@ -6,7 +6,6 @@ import functools
 from typing import Any
 
 import torch
-from torch._C._dynamo import guards
 from torch.utils.dlpack import to_dlpack
 
 from polywell import _core
@@ -26,6 +25,7 @@ DTYPES = {
     torch.float32: DType.f32,
     torch.float64: DType.f64,
 }
+guards: Any = torch._C._dynamo.guards  # It has what Inductor's own code calls.
 _TORCH_DTYPES = {ours: theirs for theirs, ours in DTYPES.items()}
 
 

@@ -88,7 +88,8 @@ class Model {
     const pw::Fusion quantize(
         [&](const std::vector<Tensor>& parts) { return quantized(pw::cat(parts), flags.weights); });
     // Several matrices become one, for one product.
-    const auto add_matrix = [&](const std::string& name, std::vector<std::string> parts = {""}) {
+    const auto add_matrix = [&](const std::string& name,
+                                const std::vector<std::string>& parts = {""}) {
       std::vector<pw::Array> arrays;
       for (const std::string& part : parts)
         arrays.push_back(checkpoint.read(name + part + ".weight", device));

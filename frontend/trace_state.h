@@ -93,7 +93,9 @@ class Trace {
   /// Nodes added from now on come from here.
   void set_origin(std::string_view op, Location location);
   /// The same, and it gives the origin that this one replaces.
-  ir::OriginRef exchange_origin(ir::OriginRef origin) { return std::exchange(origin_, origin); }
+  ir::OriginRef exchange_origin(ir::OriginRef origin) {
+    return std::exchange(origin_, std::move(origin));
+  }
 
   /// An empty rule stops the gradient.
   void set_rule(Val value, GradientRule rule) { rules_[value.node] = std::move(rule); }

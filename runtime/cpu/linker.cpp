@@ -83,7 +83,7 @@ class Linker {
   template <class Record>
   Record read(uint64_t offset) const {
     Record record;
-    std::memcpy(&record, bytes(offset, sizeof record).data(), sizeof record);
+    bytes(offset, sizeof record).copy(reinterpret_cast<char*>(&record), sizeof record);
     return record;
   }
 

@@ -64,7 +64,7 @@ case "${1:-}" in
       'libopenblas0|libopenblas0-pthread|libopenblas0-openmp' libdlpack-dev libminizip-dev
     has_cuda || install_cuda_wheels
     ;;
-  lint) install_packages clang-format-19 clang-tidy-19 ;;
+  lint) install_packages clang-format-19 clang-tidy-22 ;;
   sanitizers) install_packages clang-19 libclang-rt-19-dev libomp-19-dev llvm-19 ;;
   python) install_packages python3-venv python3-dev ;;
   kit) install_packages libblas3 xz-utils ;;

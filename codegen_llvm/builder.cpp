@@ -10,7 +10,7 @@ namespace {
 bool is_real(DType dtype) { return dtype == f32 || dtype == f64; }
 int bits_of(DType dtype) { return dtype == boolean ? 1 : 8 * size_of(dtype); }
 
-const Value& typed_one(const Value& a, const Value& b) { return a.builder != nullptr ? a : b; }
+Value typed_one(const Value& a, const Value& b) { return a.builder != nullptr ? a : b; }
 
 /// The instruction for the operands' kind of number.
 std::string_view by_kind(const Value& a, const Value& b, std::string_view for_real,
@@ -21,7 +21,7 @@ std::string_view by_kind(const Value& a, const Value& b, std::string_view for_re
 }
 
 Value two_operands(std::string_view instruction, const Value& a, const Value& b, DType result) {
-  const Value& model = typed_one(a, b);
+  const Value model = typed_one(a, b);
   return model.builder->pure(
       {result, model.lanes()},
       fmt::format("{} {}, {}", instruction, model.like(a).typed(), model.like(b).text));
@@ -191,7 +191,7 @@ Value unequal(const Value& a, const Value& b) {
 }
 
 Value select(const Value& condition, const Value& a, const Value& b) {
-  const Value& model = typed_one(a, b);
+  const Value model = typed_one(a, b);
   return model.builder->pure(model.type, fmt::format("select {}, {}, {}", condition.typed(),
                                                      model.like(a).typed(), model.like(b).typed()));
 }

@@ -47,14 +47,16 @@ std::vector<Scaled> add_scales(const std::vector<Scaled>& summands) {
   }
   std::vector<Scaled> result;
   for (const std::vector<const Scaled*>& some : alike) {
+    if (some.size() == 1) {
+      result.push_back(*some[0]);
+      continue;
+    }
     std::vector<Term> scales;
     for (const Scaled* summand : some) {
       const Expr scale = summand->scale * multiple_in(summand->rest);
       std::ranges::copy(scale.terms(), std::back_inserter(scales));
     }
-    result.push_back(some.size() == 1
-                         ? *some[0]
-                         : Scaled{Expr::of(std::move(scales), 0), unit_of(some[0]->rest)});
+    result.push_back({Expr::of(std::move(scales), 0), unit_of(some[0]->rest)});
   }
   return result;
 }

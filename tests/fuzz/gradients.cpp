@@ -7,6 +7,8 @@
 #include <regex>
 #include <sstream>
 
+#include "passes/graph/formula.h"
+#include "passes/graph/rewrite.h"
 #include "polywell/error.h"
 #include "reference/evaluate.h"
 #include "tools/execution.h"
@@ -48,23 +50,36 @@ bool has_differences(const ir::Graph& graph) {
   return true;
 }
 
+constexpr int64_t kLastBits = int64_t{1} << 47;
+
+/// Each sum is off in its last bits, as another order of its terms may leave it.
+ir::Graph with_sums_disturbed(const ir::Graph& graph) {
+  return passes::rewrite(graph, [](ir::Graph& result, const ir::Node& node, ir::NodeId) {
+    const passes::Formula value{&result, result.add(node), node.origin};
+    const auto* reduce = node.as<ir::Reduce>();
+    const bool is_sum = reduce != nullptr && reduce->combiner == ir::Combiner::Sum;
+    if (!is_sum || node.dtype != f64) return value.id;
+    return (value + map(ir::ScalarOp::Div, value, value.like(kLastBits))).id;
+  });
+}
+
 bool is_fit(const std::string& text) try {
   const tools::Workload workload = tools::Workload::parse(text, "fuzz.pw");
   const ir::Graph graph = workload.graph();
   if (!has_differences(graph)) return false;
-  // Well conditioned: a change in the inputs' last bits stays within the tolerance.
+  // Well conditioned: a change in the last bits of inputs and sums stays within the tolerance.
   std::vector<HostTensor> inputs = workload.inputs({}, 0);
   const std::vector<HostTensor> results = evaluate(graph, inputs);
   for (const size_t position : float_tensors_of(graph)) {
     std::vector<double> values = inputs[position].values();
-    for (double& value : values) value *= 1 + 0x1p-47;
+    for (double& value : values) value *= 1 + 1.0 / kLastBits;
     inputs[position] = HostTensor::of(f64, inputs[position].sizes, values);
   }
   const auto agree = [](const HostTensor& a, const HostTensor& b) {
     return std::ranges::all_of(a.values(), [](double x) { return std::abs(x) < 1e7; }) &&
            reference::compare(a.view(), b.view(), reference::tolerance_of(f64)).passed();
   };
-  return std::ranges::equal(results, evaluate(graph, inputs), agree);
+  return std::ranges::equal(results, evaluate(with_sums_disturbed(graph), inputs), agree);
 } catch (const InternalError& error) {
   throw InternalError(fmt::format("{}\n{}", error.what(), text));
 } catch (const Error&) {

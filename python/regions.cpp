@@ -68,6 +68,8 @@ class Runner {
     fusion_.prefer_variant(call.arguments(), device_, variant);
   }
 
+  int64_t compilations() const { return fusion_.compilations(); }
+
   // Of the newest plan.
   std::optional<std::vector<LaunchInfo>> launches;
   std::string graph_text;
@@ -155,6 +157,7 @@ void bind_regions(nb::module_& module) {
            nb::sig("def prefer_variant(self, variant: int, *arguments: typing.Any) -> None"))
       .def("prepare", &Runner::prepare,
            nb::sig("def prepare(self, *arguments: typing.Any) -> bool"))
+      .def_prop_ro("compilations", &Runner::compilations)
       .def_ro("launches", &Runner::launches, nb::rv_policy::copy)
       .def_ro("graph_text", &Runner::graph_text);
 

@@ -22,7 +22,6 @@ TRAINED = [
     "F.pad(x, (7, -2, 0, 1, 1, 2), 'replicate')",
     "F.pad(x, (1, 2, 2, 0), 'circular')",
     "F.conv2d(x, x[0, :, None, :3, :2], x[1, :, 0, 0], padding=1, groups=4)",
-    "F.conv2d(x, x.flatten(0, 1)[:, None, :2, :3], None, (2, 3), (3, 0), (2, 1), 4)",
     "F.conv1d(x[:, :, 0], x.detach()[0, :, :1, :4], padding=3, groups=4)",
     "F.interpolate(x, scale_factor=1.5, mode='bilinear')",
     "F.interpolate(x, scale_factor=0.7, mode='bilinear', align_corners=True)",
@@ -37,8 +36,8 @@ STRIDED = [
     "(x * 2).as_strided((3, 4), (2, 7), 5) + 1",
     "(x.mT * 2).as_strided((3, 4), (1, 1)) + 1",
     "(x * 2)[1].as_strided((2, 3), (7, 2), 125) + (x * 2)[1].as_strided((3,), (5,))",
-    "(x * 1).as_strided_scatter(x[0, 0, :3, :4], (3, 4), (2, 9), 5)",
-    "(x * 1).as_strided_scatter(x[0, 0, :3, :2], (3, 2), (2, 3), 1)",
+    "(x * 1).as_strided_scatter(x[0, 0, :3, :4], (3, 4), (2, 9), 5) * 3",
+    "(x * 1).as_strided_scatter(x[0, 0, :3, :2], (3, 2), (2, 3), 1) * 3",
 ]
 WITHOUT_GRADIENTS = [
     "(x.mT * 2).as_strided_scatter(x[0, 0, :3, :4], (3, 4), (2, 9), 5)",
@@ -103,6 +102,15 @@ def test_what_polywell_would_do_otherwise_is_left(compiled, expression, op, reas
     with polywell.torch.record() as report:
         assert_close(with_gradient(compiled(function), *given), with_gradient(function, *given))
     assert reason in left_by(report)[op]
+
+
+def test_a_cpu_leaves_only_the_gradient_of_a_strided_convolution(compiled, device):
+    convolution = "F.conv2d(x, x.flatten(0, 1)[:, None, :2, :3], None, (2, 3), (3, 0), (2, 1), 4)"
+    function, given = function_of(f"return {convolution}"), operands()
+    with polywell.torch.record() as report:
+        ours = with_gradient(compiled(function, fullgraph=True), *given)
+    assert_close(ours, with_gradient(function, *given), rtol=1e-4, atol=1e-4)
+    assert list(left_by(report)) == (["convolution_backward"] if device == "cpu" else [])
 
 
 @pytest.mark.parametrize("mode", ["sum", "mean"])

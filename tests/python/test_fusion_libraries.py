@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from torch.utils._pytree import tree_map
 
 import polywell as pw
 
@@ -85,6 +86,7 @@ def test_the_results_of_a_call_keep_their_names():
     x = operands()[0]
     result = pw.fuse(lambda x: x.sort())(x)
     assert torch.equal(result.values, x.sort().values) and result.indices is result[1]
+    assert tree_map(torch.neg, result).values.equal(-result.values)
 
 
 def test_a_dtype_equals_its_counterparts():

@@ -37,7 +37,7 @@ def test_an_operand_compiles_once_for_all_its_values(compiled):
 
     calls = [(torch.arange(3), n) for n in (*LARGE, 0, 1, -1)]
     report = assert_fused_and_same(function, compiled(function, dynamic=True), *calls)
-    assert [region._fusion.compilations for region in report.graphs[0].regions] == [1]
+    assert [region._runner.compilations for region in report.graphs[0].regions] == [1]
 
 
 def test_positions_that_are_small_differences_of_large_integers(compiled):

@@ -6,10 +6,12 @@ import functools
 from typing import Any
 
 import torch
+from torch.utils._pytree import register_pytree_node
 from torch.utils.dlpack import to_dlpack
 
 from polywell import _core
 from polywell._core import DType
+from polywell._results import Extremes, ValuesAndIndices
 
 DTYPES = {
     torch.bool: DType.boolean,
@@ -27,6 +29,12 @@ DTYPES = {
 }
 guards: Any = torch._C._dynamo.guards  # It has what Inductor's own code calls.
 _TORCH_DTYPES = {ours: theirs for theirs, ours in DTYPES.items()}
+
+# PyTorch looks for tensors inside a list, but not inside a subclass of it.
+for _pair in (ValuesAndIndices, Extremes):
+    register_pytree_node(
+        _pair, lambda pair: (list(pair), type(pair)), lambda items, kind: kind(items)
+    )
 
 
 def materialized(tensor: torch.Tensor) -> torch.Tensor:

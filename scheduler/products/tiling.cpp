@@ -130,7 +130,13 @@ void Tiling::fill_with_an_axis(Role role) {
   for (const Product& second : form.seconds) sums.push_back(second.id);
   for (const int id : sums) std::get<Reduction>(nest.values[id].operation).axes |= only(axis);
   const std::vector<AxisSet> varying = varying_axes(nest);
-  for (LoopNest::Store& store : nest.stores) store.axes |= varying[store.value];
+  // Stores of the same points stay so, since one may overwrite what another loads.
+  for (LoopNest::Store& store : nest.stores) {
+    const auto gains_axis = [&](const LoopNest::Store& other) {
+      return other.axes == store.axes && contains(varying[other.value], axis);
+    };
+    if (std::ranges::any_of(draft->nest().stores, gains_axis)) store.axes |= only(axis);
+  }
   draft.use_nest(std::move(nest));
   outside_[role].axes = {axis};
   axes_in_form(role) = only(axis);

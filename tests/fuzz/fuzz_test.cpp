@@ -265,6 +265,27 @@ output y)",
      .device = "sm_86",
      .processors = 16,
      .layout = 437},
+    // Of two updates that swap, only one got the axis that stands for a product's single row.
+    {.text = R"(size A = 5
+input of_A: u8[A]
+size B = 16
+input of_B: u8[B]
+size C = 4
+input of_C: u8[C]
+input scale: int = 2
+input rate: float = 0.3
+input v0: bf16[(32 * C) // 16, 1] = randint(1, 3, [(32 * C) // 16, 1])
+input v1: u8[(32 * C) // 2] = randint(0, 256, [(32 * C) // 2])
+input v2: bf16[A + 1, (32 * C)] = randint(-3, 5, [A + 1, (32 * C)])
+v3 = linear(reshape((cast(reshape(stack([v1 & 15, v1 >> 4], -1), [(32 * C) // 16, 16]), bf16) - 8) * v0, [(32 * C)]), slice(v2, 0, 1))
+input v4: bf16[A] = randint(-3, 5, [A])
+input v5: bf16[A] = randint(-3, 5, [A])
+v6 = v3 * sign(v4) - v5
+update v4 = v5
+update v5 = v6
+output v6)",
+     .device = "sm_90",
+     .schedule = 101768},
 };
 
 TEST(Fuzz, PastFaultsStayFixed) {

@@ -242,6 +242,10 @@ bool is_copy(const Graph& graph, const Node& node) {
   return node.is(ScalarOp::Cast) && graph[node.operands[0]].dtype == node.dtype;
 }
 
+bool reads_matrices(const Node& node) {
+  return node.as<Reduce>() != nullptr && node.as<Reduce>()->reads_matrices;
+}
+
 bool is_pointwise(const Node& node) {
   return node.as<Map>() != nullptr || (node.as<Reindex>() != nullptr && node.operands.size() == 1);
 }

@@ -153,6 +153,8 @@ struct Reduce {
   bool is_weighted = false;
   /// A product that gives or takes scores which are to stay on chip.
   bool is_attention = false;
+  /// A product with no time for other work in its loop. Its factors come from memory.
+  bool reads_matrices = false;
 };
 
 struct TensorType {
@@ -244,6 +246,8 @@ struct Graph {
 
 /// Whether it is a cast to its operand's own dtype.
 bool is_copy(const Graph& graph, const Node& node);
+
+bool reads_matrices(const Node& node);
 
 /// A map, or a view with one operand.
 bool is_pointwise(const Node& node);

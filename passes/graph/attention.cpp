@@ -278,10 +278,12 @@ Graph weigh_sums(Graph graph, bool also_totals) {
   });
   std::set<NodeId> scores;
   for (const auto& [id, match] : matches) scores.insert(match.x);
-  const auto is_product = [&](NodeId id) { return graph[id].as<Reduce>()->is_product; };
+  const auto takes_in_sums = [&](NodeId id) {
+    return graph[id].as<Reduce>()->is_product && !reads_matrices(graph[id]);
+  };
   for (auto& [id, match] : totals) {
     if (scores.contains(match.x) ||
-        (also_totals && std::ranges::any_of(reductions_behind(graph, match.x), is_product))) {
+        (also_totals && std::ranges::any_of(reductions_behind(graph, match.x), takes_in_sums))) {
       matches.emplace(id, std::move(match));
     }
   }

@@ -151,17 +151,36 @@ Mask Coordinates::bounds(DimensionSet dimensions, Copy copy) const {
   return mask;
 }
 
+Index Coordinates::axes_at(int d, const Expr& position) const {
+  Shape extents;
+  for (const int member : layout_.dimensions.at(d).axes) extents.push_back(extents_[member]);
+  return unflatten(position, extents);
+}
+
 Expr Coordinates::axis(int axis, Copy copy) const {
   axes_[copy].resize(extents_.size());
   if (!axes_[copy][axis]) {
-    const int d = std::countr_zero(layout_.dimensions_of(only(axis)));
-    const std::vector<int>& members = layout_.dimensions.at(d).axes;
-    Shape extents;
-    for (const int member : members) extents.push_back(extents_[member]);
-    const Index index = unflatten(position(d, copy), extents);
-    for (size_t k = 0; k < members.size(); ++k) axes_[copy][members[k]] = index[k];
+    const int d = dimension_of(axis);
+    const Index index = axes_at(d, position(d, copy));
+    for (size_t k = 0; k < index.size(); ++k) axes_[copy][layout_.dimensions[d].axes[k]] = index[k];
   }
   return *axes_[copy][axis];
+}
+
+bool Coordinates::has_whole_vectors(int d) const {
+  const Dimension& dimension = layout_.dimensions[d];
+  const int lanes = dimension.count(Level::Vector);
+  return dimension.shift == 0 && (lanes == 1 || dimension.digits[0].level == Level::Vector) &&
+         exact_quotient(extent(d), lanes).has_value();
+}
+
+Expr Coordinates::clamped_axis(int axis, Copy copy) const {
+  const int d = dimension_of(axis);
+  const Dimension& dimension = layout_.dimensions[d];
+  const int lanes = dimension.count(Level::Vector);
+  const Expr at = position(d, copy), first = at_lane(at, 0);
+  const Expr clamped = min(first / lanes, extent(d) / lanes - 1) * lanes + (at - first);
+  return axes_at(d, clamped)[std::ranges::find(dimension.axes, axis) - dimension.axes.begin()];
 }
 
 }  // namespace polywell::passes

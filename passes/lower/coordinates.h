@@ -58,7 +58,17 @@ class Coordinates {
   /// The value of one axis of the nest.
   ir::Expr axis(int axis, Copy copy) const;
 
+  /// Whether each vector lies wholly inside the dimension or wholly beyond it.
+  bool has_whole_vectors(int dimension) const;
+  /// As `axis`, but a vector beyond the end of such a dimension takes the place of the last one.
+  ir::Expr clamped_axis(int axis, Copy copy) const;
+
  private:
+  int dimension_of(int axis) const {
+    return std::countr_zero(layout_.dimensions_of(ir::only(axis)));
+  }
+  /// The values of a dimension's axes, in its order.
+  ir::Index axes_at(int dimension, const ir::Expr& position) const;
   ir::Expr digit_at(int dimension, int position, Copy copy) const;
 
   const ir::Shape& extents_;

@@ -107,6 +107,8 @@ class Tile {
   /// A condition for one lane, in a form that the others share if they can.
   ir::Expr in_lane(const ir::Expr& condition, int lane) const;
   ir::Mask mask_of(int id, Copy copy, std::optional<int> lane);
+  /// Those along which a load reads the nearest element that exists, in place of having a mask.
+  ir::DimensionSet clamped_dimensions(int id) const;
   std::vector<Piece> pieces_of(int id, Copy copy, std::optional<int> lane);
 
   KernelContext& context_;

@@ -10,6 +10,21 @@ namespace polywell::passes {
 
 using namespace ir;
 
+DimensionSet Tile::clamped_dimensions(int id) const {
+  // A product's loop has no time for masks on a CPU, and results beyond the end are dropped anyway.
+  const Load& load = *nest_[id].as<Load>();
+  if (!context_.target.is_cpu() || summed_over_.empty() || limit_ || !load.mask.empty() ||
+      !nest_[id].operands.empty() || nest_.writes(load.buffer)) {
+    return 0;
+  }
+  DimensionSet clamped = dimensions_[id];
+  for (const auto& [factor, summed] : summed_over_) clamped &= ~summed;
+  for (const int d : members_of(clamped)) {
+    if (!at_.has_whole_vectors(d)) clamped &= ~only(d);
+  }
+  return clamped;
+}
+
 std::vector<Piece> Tile::pieces_of(int id, Copy copy, std::optional<int> lane) {
   const Load& load = *nest_[id].as<Load>();
   const Program& program = context_.program;
@@ -18,6 +33,15 @@ std::vector<Piece> Tile::pieces_of(int id, Copy copy, std::optional<int> lane) {
           ? limits_of(program, program[load.buffer], context_.target)
           : read_only_limits_of(program, context_.sizes, load.buffer, context_.target);
   limits.shared_window = shared_windows_[id];
+  if (const DimensionSet clamped = clamped_dimensions(id); clamped != 0) {
+    const Expr offset = substitute(load.offset, [&](const Atom& variable) -> std::optional<Expr> {
+      if (!variable.is(Variable::Axis)) return std::nullopt;
+      return includes(clamped, at_.dimensions_of(only(variable.number)))
+                 ? at_.clamped_axis(variable.number, copy)
+                 : at_.axis(variable.number, copy);
+    });
+    return split_access(offset, at_.bounds(dimensions_[id] & ~clamped, copy), at_.lanes(), limits);
+  }
   const Expr offset = instantiate(load.offset, copy, lane);
   const Mask mask = is_loosely_masked_[id]
                         ? Mask{offset, span_of(program, context_.sizes, load.buffer) - 1 - offset}

@@ -17,36 +17,6 @@ namespace {
 using namespace ir;
 using namespace cpu;
 
-std::vector<Expr> memory_strides(const Graph& graph, NodeId id) {
-  const Input* input = graph[id].as<Input>();
-  return input != nullptr ? graph.arguments[input->position].strides
-                          : row_major_strides(graph[id].shape);
-}
-
-/// Looks through one view, if it amounts to strides that are not negative.
-std::optional<StridedView> as_strides(const Graph& graph, NodeId id) {
-  const Node& node = graph[id];
-  const Reindex* view = node.as<Reindex>();
-  if (view != nullptr && !view->valid.empty()) return std::nullopt;
-  StridedView result{view != nullptr ? node.operands[0] : id};
-  const Index own = identity_index(node.shape);
-  const Expr offset = dot(view != nullptr ? view->index : own, memory_strides(graph, result.base));
-  for (int axis = 0; axis < std::ssize(own); ++axis) {
-    const std::optional<Expr> stride = passes::stride_along(offset, axis);
-    if (!stride || !provably_nonnegative(*stride)) return std::nullopt;
-    result.strides.push_back(node.shape[axis] == 1 ? row_major_strides(node.shape)[axis] : *stride);
-  }
-  result.offset = offset - dot(own, result.strides);
-  return result;
-}
-
-std::optional<StridedView> acceptable_view(const Graph& graph, const Callee& callee, NodeId id) {
-  std::optional<StridedView> view = as_strides(graph, id);
-  if (!view || graph[view->base].shape.empty() != graph[id].shape.empty()) return std::nullopt;
-  const bool fits = callee.takes_strides || view->strides == row_major_strides(graph[id].shape);
-  return fits ? view : std::nullopt;
-}
-
 /// Of a Sort that repeats its smallest few, only this view should ever reach memory.
 bool takes_smallest(const Graph& graph, const Node& node) {
   if (node.as<Reindex>() == nullptr) return false;
@@ -76,26 +46,6 @@ std::vector<bool> find_sorted_rows(const Graph& graph) {
   return found;
 }
 
-void copy_call_operands(Graph& graph) {
-  if (std::ranges::none_of(graph.nodes, [](const Node& node) { return node.as<External>(); })) {
-    return;
-  }
-  std::map<NodeId, NodeId> copies;
-  graph = passes::rewrite(graph, [&](Graph& result, Node node, NodeId) {
-    for (NodeId& operand : node.operands) {
-      const External* call = node.as<External>();
-      if (call == nullptr) break;
-      if (result[operand].as<ScalarInput>() != nullptr ||
-          !acceptable_view(result, *call->callee, operand)) {
-        const auto [copy, is_new] = copies.try_emplace(operand);
-        if (is_new) copy->second = add_copy(result, operand);
-        operand = copy->second;
-      }
-    }
-    return result.add(std::move(node));
-  });
-}
-
 /// What computing a node from memory takes. Shared operands count once for each path to them.
 struct Tree {
   int ops = 0;
@@ -111,12 +61,15 @@ class AnchorChooser {
       : graph_(graph), tuning_(tuning), is_cpu_(target.is_cpu()) {}
 
   Anchors choose() {
-    copy_call_operands(graph_);
+    copy_unfit_operands(graph_);
     copy_scatter_operands(graph_);
     anchors_.is_host = passes::find_host_values(graph_);
     anchors_.is_anchor = anchors_.is_result = anchors_.is_row_major =
         std::vector<bool>(graph_.size());
-    mark_call_operands();
+    for (const NodeId base : find_bases_of_operands(graph_)) {
+      anchors_.is_row_major[base] = true;
+      anchors_.is_host[base] = false;
+    }
     anchors_.overwritten = find_overwritten(graph_, anchors_.is_row_major);
     is_gathered_view_ = find_gathered_views(graph_);
     is_sorted_ = find_sorted_rows(graph_);
@@ -142,18 +95,6 @@ class AnchorChooser {
   }
 
  private:
-  void mark_call_operands() {
-    for (const Node& node : graph_.nodes) {
-      const External* call = node.as<External>();
-      if (call == nullptr) continue;
-      for (const NodeId operand : node.operands) {
-        const NodeId base = operand_view(graph_, *call->callee, operand).base;
-        anchors_.is_row_major[base] = true;
-        anchors_.is_host[base] = false;
-      }
-    }
-  }
-
   std::vector<int> count_uses_through_views() {
     std::vector<int> uses = passes::count_uses(graph_);
     ends_op_.resize(uses.size());
@@ -381,10 +322,6 @@ NodeId add_copy(Graph& graph, NodeId id) {
 
 Anchors choose_anchors(Graph& graph, const Target& target, const Tuning& tuning) {
   return AnchorChooser(graph, target, tuning).choose();
-}
-
-StridedView operand_view(const Graph& graph, const Callee& callee, NodeId operand) {
-  return *acceptable_view(graph, callee, operand);
 }
 
 int64_t example_elements(const Graph& graph, NodeId id) {

@@ -10,22 +10,16 @@
 
 #include "ir/graph/graph.h"
 #include "ir/target.h"
+#include "scheduler/fusion/operands.h"
 #include "scheduler/tuning.h"
 
 namespace polywell::scheduler {
-
-/// A node seen as strides into the memory of another.
-struct StridedView {
-  ir::NodeId base;
-  std::vector<ir::Expr> strides;
-  ir::Expr offset;
-};
 
 struct Anchors {
   std::vector<bool> is_anchor;
   std::vector<bool> is_host;
   std::vector<bool> is_result;     ///< An output or an update.
-  std::vector<bool> is_row_major;  ///< Must lie so in memory, for an external call.
+  std::vector<bool> is_row_major;  ///< Must lie so in memory, for a call or a product.
   /// For each output that needs no kernel: the argument or the call's result that it is a view of.
   std::vector<std::optional<StridedView>> aliases;
 
@@ -39,9 +33,6 @@ struct Anchors {
 
 /// Adds a copy wherever a value has to reach memory that it would not otherwise be in.
 Anchors choose_anchors(ir::Graph& graph, const ir::Target& target, const Tuning& tuning);
-
-/// How a call receives an operand. The base is an input, or an anchor in row-major order.
-StridedView operand_view(const ir::Graph& graph, const ir::Callee& callee, ir::NodeId operand);
 
 /// Appends a node with the same elements.
 ir::NodeId add_copy(ir::Graph& graph, ir::NodeId id);

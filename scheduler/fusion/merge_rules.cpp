@@ -237,6 +237,16 @@ class MergedGroup {
   std::map<NodeId, const Placement*> members_;
 };
 
+/// Whether one that reads matrices would have to compute a factor, or to share its registers.
+bool burdens_a_product(const MergeRules& rules, const Group& group) {
+  const auto reduces = [&](NodeId id) { return rules.graph[id].as<Reduce>() != nullptr; };
+  const auto is_inside = [&](NodeId id) { return group.inside.contains(id); };
+  return std::ranges::any_of(group.inside, [&](NodeId id) {
+    return reads_matrices(rules.graph[id]) && (std::ranges::any_of(rules.sources[id], is_inside) ||
+                                               std::ranges::count_if(group.inside, reduces) > 1);
+  });
+}
+
 }  // namespace
 
 std::optional<Refusal> MergeRules::check(const Group& host, const Group& guest,
@@ -257,6 +267,7 @@ std::optional<Refusal> MergeRules::check(const Group& host, const Group& guest,
   if (host.has_product) {
     Group merged = host;
     GroupBuilder::commit(merged, guest, growth);
+    if (burdens_a_product(*this, merged)) return kBusyProduct;
     return products::objection_to(pricer.nest_of(merged), graph.sizes, target, tuning);
   }
   if (host.reduced != 0) return MergedGroup(*this, host, guest, growth).check(false);

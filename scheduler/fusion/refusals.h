@@ -55,6 +55,10 @@ inline constexpr Refusal kTally =
 inline constexpr Refusal kBesideProduct =
     "a product's kernel takes only work on its factors and on whole rows or columns of its result; "
     "keep the rest apart";
+inline constexpr Refusal kBusyProduct =
+    "a product of many rows keeps a CPU busy, and takes only pointwise work on its result; there "
+    "is "
+    "nothing to gain";
 inline constexpr Refusal kHeadTooWide =
     "one product's result feeds the next, but their other axes do not fit on chip; use heads of up "
     "to 256";

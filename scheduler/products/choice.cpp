@@ -47,6 +47,14 @@ Microseconds predict(const Setting& setting, const Sizes& sizes, const Target& t
   return {timing::library_microseconds(product, speeds, target.processors), library};
 }
 
+bool stays_in_cache(const Setting& product, Sizes& sizes, const Target& target) {
+  constexpr std::string_view kReason = "a product's right factor stays in the cache";
+  return product.dtype == f32 && product.result == f32 && target.vector_bytes >= 32 &&
+         sizes.prefer_at_most(product.depth, kLongestCachedDepth, kReason) &&
+         sizes.prefer_at_most(product.depth * product.columns, kMostCachedFactors, kReason) &&
+         sizes.prefer_divisible(product.columns, target.vector_bytes / size_of(f32), kReason);
+}
+
 }  // namespace
 
 Way choose_way(const Setting& product, Sizes& sizes, const Target& target, const Tuning& tuning) {
@@ -74,8 +82,11 @@ Way choose_way(const Setting& product, Sizes& sizes, const Target& target, const
   };
   const bool is_tiny = std::ranges::find_if(kWorkClasses, is_within) == std::begin(kWorkClasses);
   if (target.is_cpu()) {
-    return {is_tiny, is_tiny ? "it is too small for a call to pay"
-                             : "it is large, and the BLAS is tuned for that"};
+    if (is_tiny) return {true, "it is too small for a call to pay"};
+    if (!stays_in_cache(product, sizes, target)) {
+      return {false, "it is large, and the BLAS is tuned for that"};
+    }
+    return {true, "its right factor stays in the cache", /*reads_matrices=*/true};
   }
   const auto [generated, library] = predict(product, sizes, target, on_cores);
   return {!is_clearly_less(library, generated),

@@ -24,6 +24,7 @@ struct Setting {
 struct Way {
   bool is_generated;
   std::string reason;
+  bool reads_matrices = false;  ///< As in a Reduce.
 };
 
 /// On a GPU it goes by predicted time, in which the library pays for the launches before and after

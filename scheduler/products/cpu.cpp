@@ -23,14 +23,29 @@ int registers_for_sums(const Tiling& tiling) {
   return tiling.draft->target.vector_bytes == 64 ? 24 : 12;
 }
 
-/// Each column of a tile, or vector of columns, takes a register for each row and product. It is
-/// also a stream of loads, and more than a few of those gain nothing.
-int columns_in_registers(const Tiling& tiling, int rows) {
+/// Each column of a tile, or vector of columns, takes a register for each row and product.
+struct RegisterTile {
+  int rows, columns;
+};
+
+/// Each column is also a stream of loads, and more than a few of those gain nothing.
+RegisterTile tile_of_few_rows(Tiling& tiling) {
+  const int rows = tiling.fitting_tile(Role::Rows, 1, kMostRowsInTile);
   const int registers = registers_for_sums(tiling);
   const int sums =
       std::max(registers / static_cast<int>(tiling.form.firsts.size()), kMostRowsInTile);
   const int streams = 4 * sums / registers * tiling.draft->target.vector_bytes / 32;
-  return std::max(std::min(sums / rows, streams), 1);
+  return {rows, std::max(std::min(sums / rows, streams), 1)};
+}
+
+/// The squarer it is, the fewer loads a multiply-add takes. But no column should be idle.
+RegisterTile tile_of_many_rows(const Tiling& tiling, int lanes) {
+  constexpr int kLeastRows = 6, kMostRows = 8;
+  const int registers = registers_for_sums(tiling);
+  const int64_t vectors = ceil_div(std::max<int64_t>(tiling.points(Role::Columns), 1), lanes);
+  const int64_t tiles = ceil_div(vectors, registers / kLeastRows);
+  const auto columns = static_cast<int>(ceil_div(vectors, tiles));
+  return {std::min(registers / columns, kMostRows), columns};
 }
 
 /// Asks for the right factors so many steps of an axis ahead.
@@ -57,9 +72,15 @@ void plan_tasks(Tiling& tiling) {
   if (form.across.empty()) {
     const bool has_few_rows = tiling.draft.sizes.prefer_at_most(
         tiling.tiles(Role::Rows), kTilesInTask, "a product has few rows");
-    tiling.add_digit(Role::Rows, Serial, has_few_rows ? tiling.tiles(Role::Rows) : kTilesInTask);
-    if (!has_few_rows)
-      tiling.add_digit(Role::Rows, Grid, ir::ceil_div(tiling.tiles(Role::Rows), kTilesInTask));
+    const Expr tiles = tiling.tiles(Role::Rows);
+    // Equal shares leave few tiles idle, and an even number of them keeps two threads in step.
+    const Expr tasks =
+        has_few_rows ? 1
+                     : tiling.draft.named("row_tasks", ir::ceil_div(tiles, 2 * kTilesInTask) * 2);
+    tiling.add_digit(
+        Role::Rows, Serial,
+        has_few_rows ? tiles : tiling.draft.named("row_tiles", ir::ceil_div(tiles, tasks)));
+    tiling.add_digit(Role::Rows, Grid, tasks);
     return tiling.over_grid(Role::Columns);
   }
   tiling.over_grid(Role::Rows);
@@ -100,8 +121,12 @@ Candidate product_on_cpu(Tiling tiling) {
                            tiling.draft.sizes.prefer_at_most(
                                kLeastColumns, tiling.extent(Role::Depth), "a product is deep");
   const int lanes = lanes_of_register(tiling, form.firsts[0].id);
-  const int rows = tiling.fitting_tile(Role::Rows, 1, kMostRowsInTile);
-  const int copies = columns_in_registers(tiling, rows);
+  const bool has_many_rows =
+      !along_depth && form.firsts.size() == 1 &&
+      !tiling.draft.sizes.prefer_at_most(tiling.extent(Role::Rows), kFewRowsInLanes,
+                                         "a product has few rows");
+  const auto [rows, copies] =
+      has_many_rows ? tile_of_many_rows(tiling, lanes) : tile_of_few_rows(tiling);
   if (along_depth) tiling.separate_packed_axis(form.firsts[0].right);
   tiling.set_tile(Role::Rows, rows);
   tiling.set_tile(Role::Depth, along_depth ? lanes : 1);
@@ -116,8 +141,11 @@ Candidate product_on_cpu(Tiling tiling) {
                      {Role::Rows, {{Unroll, rows}}}});
   for (const Product& first : form.firsts) tiling.compute_in(0, first.id);
   if (!form.across.empty()) merge_shares_later(tiling);
-  look_ahead(tiling, along_depth ? Role::Columns : Role::Depth,
-             along_depth ? tiling.tile(Role::Columns) : kPrefetchedRows);
+  // Of many rows, all but the first find the right factor in the cache.
+  if (!has_many_rows) {
+    look_ahead(tiling, along_depth ? Role::Columns : Role::Depth,
+               along_depth ? tiling.tile(Role::Columns) : kPrefetchedRows);
+  }
   return tiling.finish("streamed_product");
 }
 

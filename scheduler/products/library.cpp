@@ -191,9 +191,10 @@ Graph leave_to_library(Graph graph, const std::vector<bool>& in_attention, const
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].as<Reduce>() == nullptr || !graph[id].as<Reduce>()->is_product) continue;
     Call call = surroundings.call_for(id);
-    auto [is_generated, reason] =
+    auto [is_generated, reason, reads_matrices] =
         choose_way(surroundings.setting_of(call, in_attention[id]), graph.sizes, target, tuning);
     ways.push_back({describe(graph, graph[id], call), is_generated, std::move(reason)});
+    std::get<Reduce>(graph.nodes[id].operation).reads_matrices = reads_matrices;
     if (!is_generated) calls.emplace(id, std::move(call));
   }
   if (calls.empty()) return graph;

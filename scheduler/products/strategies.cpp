@@ -36,7 +36,8 @@ void skip_masked_columns(Tiling& tiling) {
 /// Where nothing tells the sides apart, the rows are the few; else the columns lie along the
 /// result.
 void choose_sides(const Draft& draft, Form& form) {
-  if (!form.across.empty() || !form.early.empty() || !form.seconds.empty()) return;
+  if (form.firsts.empty() || !form.across.empty() || !form.early.empty() || !form.seconds.empty())
+    return;
   const int64_t rows = draft->points(form.rows), columns = draft->points(form.columns);
   const Transfer& store = *std::ranges::max_element(
       draft->transfers(), {},
@@ -44,6 +45,14 @@ void choose_sides(const Draft& draft, Form& form) {
   const bool lies_along_rows =
       store.contiguous_axis >= 0 && contains(form.rows, store.contiguous_axis);
   if (std::min(rows, columns) <= kFewRows ? columns < rows : lies_along_rows) form.transpose();
+  if (draft->target.is_cpu() && std::min(rows, columns) >= kFewRowsInLanes) {
+    // A CPU's lanes load the columns straight from a factor.
+    const Tiling tiling(draft, form);
+    const Product& first = form.firsts[0];
+    if (!tiling.is_contiguous(first.right, Role::Columns) &&
+        tiling.is_contiguous(first.left, Role::Rows))
+      form.transpose();
+  }
 }
 
 bool can_stream(Tiling& tiling, bool on_cores) {

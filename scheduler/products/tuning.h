@@ -21,6 +21,12 @@ inline constexpr double kShareWithProducer = 0.7;
 inline constexpr int64_t kWorkClasses[] = {int64_t{1} << 18, int64_t{1} << 24, int64_t{1} << 29,
                                            int64_t{1} << 33};
 
+/// On a CPU, so many elements of a right factor stay in the second cache while the rows pass by.
+/// A BLAS would then gain nothing by packing them.
+inline constexpr int kMostCachedFactors = 1 << 15;
+/// Beyond this depth, copying a transposed left factor would cost as much as the product.
+inline constexpr int kLongestCachedDepth = 256;
+
 /// Up to so many scores of a deep product are stored whole, where more would go in strips.
 inline constexpr int64_t kMostStoredScores = 1 << 20;
 

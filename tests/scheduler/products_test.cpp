@@ -7,6 +7,8 @@
 namespace polywell::test {
 namespace {
 
+using testing::Contains;
+using testing::Field;
 using testing::HasSubstr;
 
 /// A plan that an earlier test made for other sizes might serve, with another schedule.
@@ -127,6 +129,35 @@ TEST_F(MatrixProducts, StayWithTheLibraryWhereLargeAndPlain) {
       explain_text(large, {.arch = "sm_90", .options = {.products = Products::Generated}});
   EXPECT_EQ(forced.launches.size(), 1);
   EXPECT_THAT(forced.products.at(0).reason, HasSubstr("option"));
+}
+
+const std::string kSmallWeights = R"(size M = 4
+input x: f32[M, 70] = randint(-2, 3, [M, 70])
+input t: f32[70, M] = randint(-2, 3, [70, M])
+input w: f32[70, 80] = randint(-2, 3, [70, 80])
+input u: f32[80, 70] = randint(-2, 3, [80, 70])
+input r: f32[M, 80] = randint(-2, 3, [M, 80])
+output y
+)";
+
+TEST_F(MatrixProducts, WithSmallWeightsAreGeneratedOnACpuAndReadMatrices) {
+  for (const auto& [text, launches] : {std::pair("relu(x @ w + r[0]) + r", 1),
+                                       {"transpose(x @ w, 0, 1) + 1", 1},
+                                       {"linear(x, u) + r", 2},
+                                       {"transpose(t, 0, 1) @ w", 2},
+                                       {"abs(x) @ w", 2},
+                                       {"amax(x @ w, 1)", 2}}) {
+    // Neither count fills its last tile.
+    for (const int64_t rows : {61, 1003}) {
+      Trial trial = with_rows(rows, "cpu");
+      trial.tolerance = 0;
+      const Outcome outcome = check_text(kSmallWeights + "y = " + text, trial);
+      EXPECT_EQ(outcome.launches.size(), launches) << text;
+      EXPECT_THAT(outcome.launches,
+                  Contains(Field(&LaunchInfo::scheduler, "streamed_product")).Times(1))
+          << text;
+    }
+  }
 }
 
 TEST_F(MatrixProducts, RoundOnceWithABiasWhoeverComputesThem) {

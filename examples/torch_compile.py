@@ -8,10 +8,10 @@ from torch import nn
 import polywell.torch
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
-model = nn.Sequential(nn.LayerNorm(64), nn.Linear(64, 256), nn.GELU(), nn.Linear(256, 64))
+model = nn.Sequential(nn.LayerNorm(256), nn.Linear(256, 1024), nn.GELU(), nn.Linear(1024, 256))
 model.to(device)
 eager = copy.deepcopy(model)
-x = torch.randn(32, 64, device=device)
+x = torch.randn(32, 256, device=device)
 
 with polywell.torch.record() as report:
     torch.compile(model, backend="polywell")(x).square().mean().backward()

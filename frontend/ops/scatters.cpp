@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "frontend/along.h"
+#include "frontend/gradient/gradient.h"
 #include "frontend/positions.h"
 #include "frontend/promotion.h"
 #include "support/error.h"
@@ -161,9 +162,26 @@ Outcome define_index_add(const Arguments& a) {
   return places.finish(places.write(places.x, source, Combiner::Sum));
 }
 
+/// Of a list of positions below `extent`, it holds for just one of those that name the same place.
+Val is_chosen_among_equals(Val positions, const ir::Expr& extent) {
+  const Val ranks = positions_along(0, positions.shape());
+  const Val chosen =
+      scatter(constant(i64, 0, {extent}), ranks, {{0}, {0}, {}, Bounds::Wrapping}, {positions});
+  return gather_along(chosen, 0, positions, Bounds::Wrapping) == ranks;
+}
+
 Outcome define_index_fill(const Arguments& a) {
   const Places places = Places::of_slices(a);
-  const Val fill = fill_for(places.x, a["value"]);
+  Val fill = fill_for(places.x, a["value"]);
+  if (!a["value"].operand().is_scalar && !places.are_none()) {
+    // A slice that is named twice counts once in the value's gradient.
+    const Val index = with_an_axis(positions_of(a["index"]));
+    fill = broadcast(fill, places.positions.shape());
+    fill = with_gradient(fill, fill, [=](Val gradient, Val) {
+      const Val counts = is_chosen_among_equals(index, places.x.shape()[places.axis]);
+      return choose(broadcast_from(counts, places.axis, gradient.shape()), gradient, 0);
+    });
+  }
   return places.finish(places.write(places.x, fill, {}, Bounds::Wrapping));
 }
 

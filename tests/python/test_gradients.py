@@ -306,6 +306,7 @@ EDGES = {
         adaptive_max_pool2d(x[None],2) grad(prod(x,1),[x],x[:,0])[0] grad(cumprod(x,1),[x],x)[0]
         scatter_reduce(x,0,tensor([[0,0,1,1],[0,2,1,1]]),x[:2],"amax")
         scatter_reduce(x,0,tensor([[0,0,1,1],[0,2,1,1]]),x[:2],"prod")
+        index_fill(x,1,tensor([1,3,1]),x[0,1])
         index_put(x,[tensor([0,0])],x[1:]) embedding(tensor([0,1,0]),x,padding_idx=0)""".split(),
         (TIED,),
     ),

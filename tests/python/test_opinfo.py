@@ -23,8 +23,8 @@ from polywell.torch.rules import RULES, aten, bind
 OPS = {op.full_name: op for op in op_db}
 LINES = Path(__file__).with_name("opinfo.txt").read_text().splitlines()
 NAMES = [name for line in LINES for name in line.partition("#")[0].split()]
-# Those of them whose gradients need some op that stays with PyTorch, such as a product.
-PARTLY_DIFFERENTIATED = ["addr", "cdist", "nn.functional.instance_norm", "nn.functional.pdist"]
+# Those of them whose gradients need some op that stays with PyTorch.
+PARTLY_DIFFERENTIATED = ["cdist", "nn.functional.instance_norm", "nn.functional.pdist"]
 # Averages and products of integers stay with PyTorch.
 FLOATS_ONLY = [f"nn.functional.avg_pool{axes}d" for axes in (1, 2, 3)]
 FLOATS_ONLY += """

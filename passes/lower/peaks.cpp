@@ -12,7 +12,7 @@ using enum ScalarOp;
 
 Peaks::Peaks(KernelContext& context, const LoopNest& nest, const Schedule& schedule,
              const Phase& phase, Block& block)
-    : context_(context), b_(context.builder), nest_(nest), block_(block) {
+    : b_(context.builder), nest_(nest), block_(block) {
   for (const Job& job : phase.jobs) {
     if (job.kind != Job::Kind::Reduce || !nest[job.id].as<Reduction>()->is_weighted()) continue;
     const int x = nest[job.id].operands[1];

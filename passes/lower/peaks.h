@@ -46,7 +46,6 @@ class Peaks {
   Weighing& weighing_of(const ir::Job& job) { return by_x_.at(nest_[job.id].operands[1]); }
   Row& row_of(const ir::Job& job, Copy copy);
 
-  KernelContext& context_;
   KernelBuilder& b_;
   const ir::LoopNest& nest_;
   Block& block_;

@@ -23,6 +23,8 @@ from polywell.torch.rules import RULES, aten, bind
 OPS = {op.full_name: op for op in op_db}
 LINES = Path(__file__).with_name("opinfo.txt").read_text().splitlines()
 NAMES = [name for line in LINES for name in line.partition("#")[0].split()]
+if torch.__version__ < "2.11":
+    NAMES.remove("native_group_norm")  # Its op_db has no such entry.
 # Those of them whose gradients need some op that stays with PyTorch.
 PARTLY_DIFFERENTIATED = ["cdist", "nn.functional.instance_norm", "nn.functional.pdist"]
 # Averages and products of integers stay with PyTorch.

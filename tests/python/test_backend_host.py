@@ -6,6 +6,7 @@ import functools
 import pytest
 import torch
 import torch.nn.functional as F
+from oldest import fails_in_oldest
 from torch import nn
 from torch._dynamo.utils import counters
 from torch._guards import TracingContext, tracing
@@ -56,6 +57,7 @@ def test_a_warm_start_takes_both_graphs_from_the_cache(cache_hits, dynamic):
     assert runs[0][1] == runs[1][1]
 
 
+@fails_in_oldest("drops the check of a factorization when it traces")
 @pytest.mark.parametrize("trains", [False, True])
 def test_a_cached_graph_keeps_its_side_effects(cache_hits, trains):
     def function(x):
@@ -100,6 +102,7 @@ def scaled_softmax(x, total):
     return (x * total).softmax(-1)
 
 
+@fails_in_oldest("saves AOTAutograd's graphs only for Inductor")
 @torch._dynamo.config.patch(enable_aot_compile=True)
 def test_a_function_compiled_ahead_is_saved_and_loaded(tmp_path):
     x, path = torch.randn(3, 5), str(tmp_path / "function")

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from oldest import fails_in_oldest
 from torch.testing import assert_close
 
 import polywell.torch
@@ -72,6 +73,7 @@ def test_an_op_is_taken_in_inference_mode(compiled, expression):
     assert report.graphs and not left_by(report)
 
 
+@fails_in_oldest("guards on the remainder of a pooled size")
 def test_dynamic_shapes_compile_one_graph(compiled):
     function = function_of(
         "y = F.avg_pool2d(F.max_pool2d(x, 3, 2, 1), 2).cumsum(3).sort(2)[0]\n"

@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from oldest import fails_in_oldest
 from test_backend_indexing import function_of, left_by, operands, with_gradient
 from torch.testing import assert_close
 
@@ -48,7 +49,10 @@ WITHOUT_GRADIENTS = [
     "torch.linspace(-1, 3, x.size(3)) + torch.eye(x.size(3)), torch.logspace(0, 1, 4)",
     "torch.nonzero_static(x > 2, size=9), F.pdist(x[0, 0])",
     "torch._foreach_norm([x, x[0]], 1), torch.ops.aten._foreach_max([x, x[0]])",
-    "torch._foreach_addcdiv([x, x[0]], [x, x[1]], [x, x[0]], (i[:2] + 1).float())",
+    pytest.param(
+        "torch._foreach_addcdiv([x, x[0]], [x, x[1]], [x, x[0]], (i[:2] + 1).float())",
+        marks=fails_in_oldest("cannot trace a tensor of scalars"),
+    ),
 ]
 
 
@@ -118,7 +122,7 @@ def test_pytorch_makes_a_sparse_gradient_from_what_our_bags_record(compiled, mod
     def gradient(wrap):
         ids, offsets = torch.tensor([3, 0, 3, 1, 2]), torch.tensor([0, 2, 2])
         table = torch.arange(20.0).reshape(5, 4).requires_grad_()
-        bags = wrap(F.embedding_bag)(ids, table, offsets, mode=mode, sparse=True)
+        bags = wrap(lambda: F.embedding_bag(ids, table, offsets, mode=mode, sparse=True))()
         return torch.autograd.grad(bags, table, bags.detach())[0].to_dense()
 
     with polywell.torch.record() as report:

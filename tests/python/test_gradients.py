@@ -8,6 +8,7 @@ from contextlib import nullcontext
 import pytest
 import torch
 import torch.nn.functional as F
+from oldest import fails_in_oldest
 from test_opinfo import OPS, FirstOfEquals
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
@@ -329,7 +330,16 @@ class Names(dict):
         return getattr(self["module"], name)
 
 
-@pytest.mark.parametrize("expression", EDGES)
+OTHER_TIES = fails_in_oldest("gives the gradient of a tie to one side")
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        pytest.param(x, marks=OTHER_TIES) if x.startswith(("clamp", "fmax", "fmin")) else x
+        for x in EDGES
+    ],
+)
 def test_ties_zeros_infinities_and_empty_axes(expression):
     def function(module, *tensors):
         return eval(expression, {}, Names(zip("xy", tensors, strict=False), module=module))

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 from functorch.compile import aot_function
+from oldest import IS_OLDEST
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -23,7 +24,7 @@ from polywell.torch.rules import RULES, aten, bind
 OPS = {op.full_name: op for op in op_db}
 LINES = Path(__file__).with_name("opinfo.txt").read_text().splitlines()
 NAMES = [name for line in LINES for name in line.partition("#")[0].split()]
-if torch.__version__ < "2.11":
+if IS_OLDEST:
     NAMES.remove("native_group_norm")  # Its op_db has no such entry.
 # Those of them whose gradients need some op that stays with PyTorch.
 PARTLY_DIFFERENTIATED = ["cdist", "nn.functional.instance_norm", "nn.functional.pdist"]

@@ -6,7 +6,6 @@ AOTAutograd compiles for the overlaps of the first call, and Dynamo has no guard
 from __future__ import annotations
 
 import contextlib
-import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -65,7 +64,6 @@ def guard_overlaps(
         return compiled
     expected = _overlaps(examples, plain, set(mutated))
 
-    @functools.wraps(compiled)
     def run(*arguments: Any) -> Any:
         may_differ = expected or EXCHANGE.may_overlap(arguments, plain, mutated)
         if not may_differ or _overlaps(arguments, plain, set(mutated)) == expected:
@@ -77,6 +75,8 @@ def guard_overlaps(
         )
         return eager(*arguments)
 
+    # `aot_compile` needs this. With all that `functools.wraps` copies, Dynamo may unwrap the guard.
+    run.serialize = getattr(compiled, "serialize", None)  # type: ignore[attr-defined]
     return run
 
 

@@ -43,6 +43,7 @@ def _log_sigmoid(x: torch.Tensor) -> Any:
 
 WITH_EAGER_STRIDES: dict[Any, Callable[..., Any]] = {
     aten.roll.default: _roll,
+    aten.zero.default: torch.zeros_like,
     aten.log_sigmoid_forward.default: _log_sigmoid,
     **{
         op.default: functools.partial(_keeping_channels_last, op.default)

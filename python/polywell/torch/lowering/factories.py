@@ -28,9 +28,8 @@ rule(aten.new_full.default, kind="source")(_filled_with(2))
 
 @rule(aten.zeros.default, aten.zeros_like.default, aten.new_zeros.default, kind="source")
 @rule(aten.empty.memory_format, aten.empty_like.default, aten.new_empty.default, kind="source")
-@rule(aten.zero.default, aten.empty_permuted.default, kind="source")
 @rule(aten.empty_strided.default, aten.new_empty_strided.default, kind="source")
-@rule(aten._efficientzerotensor.default, kind="source")
+@rule(aten.empty_permuted.default, aten._efficientzerotensor.default, kind="source")
 def _zeros(out: Expected, *ignored: Any) -> Tensor:
     return ops.full(out.shape, 0, dtype=out.dtype)
 

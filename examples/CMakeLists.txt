@@ -19,6 +19,10 @@ target_link_libraries(llama PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 set_target_properties(run_bundle PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(run_bundle PRIVATE -pedantic)
+if(POLYWELL_SANITIZE)
+  # The library needs the C++ part of the sanitizers' runtime.
+  set_target_properties(run_bundle PROPERTIES LINKER_LANGUAGE CXX)
+endif()
 
 # In its test, the simulator stands in for the driver.
 target_link_libraries(own_memory_and_stream PRIVATE polywell_cuda_headers ${CMAKE_DL_LIBS})
